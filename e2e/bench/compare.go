@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,37 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 )
-
-// work is one request, as an owner sends it to the proxy and as the same answer is had directly.
-type work struct {
-	name         string
-	groups       []string
-	path, direct string
-	// items is how many objects the answer must hold.
-	items int
-	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
-	patches, busy bool
-}
-
-func allWork() []work {
-	own, many := []string{"t0"}, []string{"t0"}
-	for i := range 299 {
-		many = append(many, fmt.Sprint("group-", i))
-	}
-	const nodes, pool, pods = "/api/v1/nodes", "/api/v1/nodes?labelSelector=pool%3Dp0", "/api/v1/pods"
-	return []work{
-		{name: "get one pod", groups: own, path: "/api/v1/namespaces/t0-0/pods/p0", items: 1},
-		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: "/api/v1/namespaces?labelSelector=capsule.clastix.io/tenant%3Dt0", items: 5},
-		{name: "20 nodes", groups: own, path: nodes, direct: pool, items: 20},
-		{name: "50 pods with -A", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50},
-		{name: "40 nodes of two unlike selectors", groups: []string{"t0", "rack"}, path: nodes, direct: nodes + "?labelSelector=pair%3Du0", items: 40},
-		{name: "200 pods in 200 namespaces", groups: []string{"wide"}, path: pods, direct: pods + "?labelSelector=of%3Dwide", items: 200},
-		{name: "20 nodes in 300 groups", groups: many, path: nodes, direct: pool, items: 20},
-		{name: "guarded node patch", groups: own, path: nodes + "/n", patches: true},
-		{name: "20 nodes during writes", groups: own, path: nodes, direct: pool, items: 20, busy: true},
-		{name: "50 pods during writes", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, busy: true},
-	}
-}
 
 func (b *bench) compareAll(ctx context.Context) error {
 	fmt.Println("\n| Work | Direct /s | Relay | Proxy | p50 ms | p99 ms | Upstream requests | CPU ms: relay / proxy / API server |\n| --- | --- | --- | --- | --- | --- | --- | --- |")
@@ -57,20 +25,9 @@ func (b *bench) compareAll(ctx context.Context) error {
 	return nil
 }
 
-func change() string {
-	return fmt.Sprintf(`{"metadata":{"annotations":{"at":"%d"}}}`, time.Now().UnixNano())
-}
-
 func (b *bench) compare(ctx context.Context, w work) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	owner := b.owner(w.groups...)
-	directToken, directPath := b.adminToken(), w.direct
-	if w.direct == "" {
-		if directPath = w.path; !w.patches {
-			directToken = owner
-		}
-	}
 	if w.busy {
 		go func(admin client) {
 			for ctx.Err() == nil {
@@ -79,38 +36,22 @@ func (b *bench) compare(ctx context.Context, w work) error {
 			}
 		}(b.direct(b.adminToken()))
 	}
-	targets := []client{b.direct(directToken), b.clientOf(b.relayURL, b.CA.PEM, directToken), b.through(owner)}
-	paths := []string{directPath, directPath, w.path}
-	sender := func(i int) func(int) error {
-		return func(worker int) error {
-			if w.patches {
-				return targets[i].do(ctx, http.MethodPatch, fmt.Sprint(paths[i], worker), change())
-			}
-			return targets[i].do(ctx, http.MethodGet, paths[i], "")
-		}
+	send, err := b.prepare(ctx, w)
+	if err != nil {
+		return err
 	}
-	for i, target := range targets {
-		var answer bytes.Buffer
-		if !w.patches {
-			if _, err := target.copy(ctx, &answer, http.MethodGet, paths[i], ""); err != nil {
-				return err
-			}
-		}
-		if items := bytes.Count(answer.Bytes(), []byte(`"uid":`)); items != w.items {
-			return fmt.Errorf("%s answered with %d objects, not %d", target.url, items, w.items)
-		}
-		if err := new(samples).take(clients, b.round/4, sender(i)); err != nil {
-			return err
-		}
+	round, rounds := b.round, b.rounds
+	if w.slow {
+		round, rounds = 10*round, max(1, rounds/10)
 	}
 	var direct, relay, proxy samples
 	var upstream, relayCPU, proxyCPU, serverCPU meter
-	for range b.rounds {
-		err := direct.take(clients, b.round, sender(0))
+	for range rounds {
+		err := direct.take(clients, round, send.direct)
 		stops := []func(){relayCPU.start(cpuOf(b.relay))}
-		err = errors.Join(err, relay.take(clients, b.round, sender(1)))
+		err = errors.Join(err, relay.take(clients, round, send.relay))
 		stops = append(stops, proxyCPU.start(cpuOf(b.proxy.Process)), serverCPU.start(cpuOf(b.API)), upstream.start(b.upstreamRequests))
-		if err = errors.Join(err, proxy.take(clients, b.round, sender(2))); err != nil {
+		if err = errors.Join(err, proxy.take(clients, round, send.proxy)); err != nil {
 			return err
 		}
 		for _, stop := range stops {
@@ -129,7 +70,39 @@ func (b *bench) compare(ctx context.Context, w work) error {
 	profiling.Go(func() error {
 		return b.saveProfile(ctx, b.direct(b.adminToken()), w.name+" API server", "profile?seconds=5")
 	})
-	return errors.Join(new(samples).take(clients, 5*time.Second, sender(2)), profiling.Wait())
+	return errors.Join(new(samples).take(clients, 5*time.Second, send.proxy), profiling.Wait())
+}
+
+// ownTime measures CPU time at one steady rate. At full speed it would depend on how fast the API server is:
+// a process that waits longer between requests spends more on waking for each.
+func (b *bench) ownTime(ctx context.Context) (string, error) {
+	const requests, interval = 500, 20 * time.Millisecond
+	var table strings.Builder
+	table.WriteString("\n| Work | CPU ms: relay | proxy |\n| --- | --- | --- |")
+	for _, w := range allWork() {
+		if !w.scaled {
+			continue
+		}
+		send, err := b.prepare(ctx, w)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&table, "\n| %s |", w.name)
+		for _, target := range []struct {
+			send sender
+			cpu  func() float64
+		}{{send.relay, cpuOf(b.relay)}, {send.proxy, cpuOf(b.proxy.Process)}} {
+			before, ticks := target.cpu(), time.Tick(interval)
+			for range requests {
+				<-ticks
+				if err := target.send(0); err != nil {
+					return "", err
+				}
+			}
+			fmt.Fprintf(&table, " %.2f |", (target.cpu()-before)/requests)
+		}
+	}
+	return table.String(), nil
 }
 
 func (b *bench) proxyMetrics() client { return client{http.DefaultClient, b.proxy.MetricsURL} }

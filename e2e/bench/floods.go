@@ -40,6 +40,7 @@ func pause(duration time.Duration) func() error {
 
 // floods measures the polite tenant alone, and from the first to the last request of another's clients that never pause.
 func (b *bench) floods(ctx context.Context) (string, error) {
+	const rounds, round = 6, 3 * time.Second
 	polite, flooder := b.through(b.owner("t0")), b.through(b.owner("t1"))
 	var table strings.Builder
 	table.WriteString("\n| Flood | Its requests /s | p50 ms: alone / during | p99 ms: alone / during | Times |\n| --- | --- | --- | --- | --- |")
@@ -52,6 +53,11 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 		{64, "open watches of pods with -A", "/api/v1/pods?watch=1"},
 		{16, "list nodes", "/api/v1/nodes"},
 		{8, "list nodes", "/api/v1/nodes"},
+		{4, "list nodes", "/api/v1/nodes"},
+		{2, "list nodes", "/api/v1/nodes"},
+		{1, "list nodes", "/api/v1/nodes"},
+		{2, "list pods with -A", "/api/v1/pods"},
+		{1, "list pods with -A", "/api/v1/pods"},
 	} {
 		var calm, during, flood samples
 		send := func(int) error {
@@ -64,9 +70,9 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 			}
 			return events.Close()
 		}
-		for range b.rounds {
-			if err := errors.Join(b.politely(ctx, polite, &calm, pause(3*b.round)),
-				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, 3*b.round, send) })); err != nil {
+		for range rounds {
+			if err := errors.Join(b.politely(ctx, polite, &calm, pause(round)),
+				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
 				return "", err
 			}
 		}
@@ -98,7 +104,7 @@ func (b *bench) junkTokens(ctx context.Context) (string, error) {
 	}
 	var calm, during samples
 	var took time.Duration
-	err := errors.Join(b.politely(ctx, polite, &calm, pause(10*b.round)), b.politely(ctx, polite, &during, func() error {
+	err := errors.Join(b.politely(ctx, polite, &calm, pause(10*time.Second)), b.politely(ctx, polite, &during, func() error {
 		defer func(started time.Time) { took = time.Since(started) }(time.Now())
 		sending, failed := errgroup.WithContext(ctx)
 		sending.SetLimit(senders)

@@ -34,8 +34,9 @@ func main() {
 	}
 	b := &bench{}
 	flag.IntVar(&b.scale, "scale", 1, "Multiplies the tenants, namespaces and nodes.")
-	flag.IntVar(&b.rounds, "rounds", 6, "Rounds for each target.")
-	flag.DurationVar(&b.round, "round", time.Second, "The length of a round.")
+	flag.IntVar(&b.rounds, "rounds", 60, "Rounds for each target.")
+	// In long rounds, the API server's garbage collections fall unevenly on the targets.
+	flag.DurationVar(&b.round, "round", 150*time.Millisecond, "The length of a round. Slow work has a tenth as many, ten times as long.")
 	flag.StringVar(&b.profile, "profile", "", "A folder for CPU profiles of the proxy and the API server under each piece of work.")
 	only := flag.String("only", "", "A pattern for the names of the work to run.")
 	flag.Parse()
@@ -73,7 +74,10 @@ func (b *bench) run(ctx context.Context) (err error) {
 	for _, scenario := range []struct {
 		name string
 		run  func(context.Context) (string, error)
-	}{{"floods", b.floods}, {"junk tokens", b.junkTokens}, {"tenant edit", b.tenantEdit}, {"large list", b.largeList}, {"1,000 watches", b.watches}} {
+	}{
+		{"own time", b.ownTime}, {"tenant edit", b.tenantEdit}, {"floods", b.floods}, {"junk tokens", b.junkTokens},
+		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"stalled watches", b.stalledWatches},
+	} {
 		if b.only.MatchString(scenario.name) {
 			result, err := scenario.run(ctx)
 			if err != nil {

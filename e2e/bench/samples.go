@@ -22,7 +22,7 @@ func (s *samples) add(latency time.Duration) {
 }
 
 // take has each worker send one request after another, for some time.
-func (s *samples) take(workers int, duration time.Duration, send func(worker int) error) error {
+func (s *samples) take(workers int, duration time.Duration, send sender) error {
 	var sending errgroup.Group
 	started := time.Now()
 	for worker := range workers {

@@ -95,3 +95,49 @@ func (b *bench) watches(ctx context.Context) (string, error) {
 	return fmt.Sprintf("p50 %.0f ms and p99 %.0f ms from write to delivery, over %.0f upstream watches, with %.2f of a core",
 		delivery.percentile(50), delivery.percentile(99), b.proxy.Metric("tenantgate_upstream_watches"), (cpu()-before)/float64(time.Since(started).Milliseconds())), err
 }
+
+// stalledWatches has one tenant open 1,000 watches that it never reads, and then write an object of a megabyte.
+func (b *bench) stalledWatches(ctx context.Context) (string, error) {
+	const path = "/api/v1/namespaces/t3-0/configmaps"
+	admin := b.direct(b.adminToken())
+	if err := admin.do(ctx, http.MethodPost, path, `{"metadata":{"name":"large"}}`); err != nil {
+		return "", err
+	}
+	var table strings.Builder
+	table.WriteString("\n| Watches | Peak memory |\n| --- | --- |")
+	for _, shape := range []struct {
+		what string
+		path func(i int) string
+	}{
+		{"across namespaces, alike", func(int) string { return "/api/v1/configmaps?watch=1" }},
+		{"across namespaces, each with its own selector", func(i int) string { return fmt.Sprint("/api/v1/configmaps?watch=1&labelSelector=!k", i) }},
+		{"in one namespace", func(int) string { return path + "?watch=1" }},
+	} {
+		if err := b.stall(ctx, shape.path, func(size int) error {
+			return admin.do(ctx, http.MethodPatch, path+"/large", fmt.Sprintf(`{"data":{"filler":%q}}`, strings.Repeat("x", size)))
+		}); err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&table, "\n| %s | %s |", shape.what, takePeakMemory(b.proxy.Process))
+	}
+	return table.String(), nil
+}
+
+func (b *bench) stall(ctx context.Context, path func(int) string, write func(size int) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	// A new process, since Go gives memory back slowly.
+	b.proxy.Kill()
+	err := b.proxy.Start(ctx)
+	owner := client{b.proxy.SlowReader(b.owner("t3")), b.proxy.URL}
+	err = errors.Join(err, write(0))
+	for i := 0; i < 1000 && err == nil; i++ {
+		_, err = owner.open(ctx, http.MethodGet, path(i), "")
+	}
+	for i := 0; i < 10 && err == nil; i++ {
+		err = write(1_000_000 + i)
+	}
+	// By then the proxy has dropped the client.
+	time.Sleep(15 * time.Second)
+	return err
+}

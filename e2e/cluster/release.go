@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/cert"
 )
 
 // Release is the name and the namespace of the Helm release.
@@ -142,6 +145,14 @@ func (s *Server) ConfigFor(login *rest.Config) *rest.Config {
 	config := rest.CopyConfig(login)
 	config.Host, config.CAData = s.URL, s.CA
 	return config
+}
+
+// SlowReader returns a client that takes in only 16 KiB of an answer that it does not read. Go's default is 4 MiB.
+func (s *Server) SlowReader(token string) *http.Client {
+	return &http.Client{Transport: transport.NewBearerAuthRoundTripper(token, &http.Transport{
+		TLSClientConfig:   &tls.Config{RootCAs: must(cert.NewPoolFromBytes(s.CA))},
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 16 << 10},
+	})}
 }
 
 // AccountToken returns a new token of a service account.

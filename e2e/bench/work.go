@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// work is one request, as an owner sends it to the proxy and as the same answer is had directly.
+type work struct {
+	name         string
+	groups       []string
+	path, direct string
+	// items is how many objects the answer must hold.
+	items int
+	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
+	patches, busy bool
+	// slow work needs longer rounds. scaled work is compared between sizes of the cluster.
+	slow, scaled bool
+}
+
+func allWork() []work {
+	own, many := []string{"t0"}, []string{"t0"}
+	for i := range 299 {
+		many = append(many, fmt.Sprint("group-", i))
+	}
+	const nodes, pool, pods = "/api/v1/nodes", "/api/v1/nodes?labelSelector=pool%3Dp0", "/api/v1/pods"
+	return []work{
+		{name: "get one pod", groups: own, path: "/api/v1/namespaces/t0-0/pods/p0", items: 1, scaled: true},
+		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: "/api/v1/namespaces?labelSelector=capsule.clastix.io/tenant%3Dt0", items: 5, scaled: true},
+		{name: "20 nodes", groups: own, path: nodes, direct: pool, items: 20, scaled: true},
+		{name: "50 pods with -A", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, scaled: true},
+		{name: "40 nodes of two unlike selectors", groups: []string{"t0", "rack"}, path: nodes, direct: nodes + "?labelSelector=pair%3Du0", items: 40},
+		{name: "200 pods in 200 namespaces", groups: []string{"wide"}, path: pods, direct: pods + "?labelSelector=of%3Dwide", items: 200, slow: true},
+		{name: "20 nodes in 300 groups", groups: many, path: nodes, direct: pool, items: 20, slow: true},
+		{name: "guarded node patch", groups: own, path: nodes + "/n", patches: true, slow: true, scaled: true},
+		{name: "20 nodes during writes", groups: own, path: nodes, direct: pool, items: 20, busy: true, slow: true},
+		{name: "50 pods during writes", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, busy: true, slow: true},
+	}
+}
+
+func change() string {
+	return fmt.Sprintf(`{"metadata":{"annotations":{"at":"%d"}}}`, time.Now().UnixNano())
+}
+
+// sender sends one request of one of the clients.
+type sender func(worker int) error
+
+type senders struct{ direct, relay, proxy sender }
+
+// prepare checks that each target gives the same objects, and warms it up.
+func (b *bench) prepare(ctx context.Context, w work) (send senders, err error) {
+	owner := b.owner(w.groups...)
+	directToken, directPath := b.adminToken(), w.direct
+	if w.direct == "" {
+		if directPath = w.path; !w.patches {
+			directToken = owner
+		}
+	}
+	if send.direct, err = w.senderTo(ctx, b.direct(directToken), directPath); err != nil {
+		return send, err
+	}
+	if send.relay, err = w.senderTo(ctx, b.clientOf(b.relayURL, b.CA.PEM, directToken), directPath); err != nil {
+		return send, err
+	}
+	send.proxy, err = w.senderTo(ctx, b.through(owner), w.path)
+	return send, err
+}
+
+func (w work) senderTo(ctx context.Context, target client, path string) (sender, error) {
+	send := func(worker int) error { return target.do(ctx, http.MethodPatch, fmt.Sprint(path, worker), change()) }
+	if !w.patches {
+		send = func(int) error { return target.do(ctx, http.MethodGet, path, "") }
+		var answer bytes.Buffer
+		if _, err := target.copy(ctx, &answer, http.MethodGet, path, ""); err != nil {
+			return nil, err
+		}
+		if items := bytes.Count(answer.Bytes(), []byte(`"uid":`)); items != w.items {
+			return nil, fmt.Errorf("%s answered with %d objects, not %d", target.url, items, w.items)
+		}
+	}
+	return send, new(samples).take(clients, 250*time.Millisecond, send)
+}
