@@ -76,3 +76,25 @@ func TestNewTokensAreLimitedByAddress(t *testing.T) {
 	(<-refused).fails(401)
 	equal(t, "a new one afterwards", w.user("@ann").via(proxy).get(nodes, busy).names(), "@n-a")
 }
+
+func TestFirstReviewsAreLimitedInAll(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t, "--max-new-token-reviews=1")
+	ann := w.ann.via(proxy)
+	ann.sees(nodes, "@n-a")
+	token, asked, release := w.site.Tokens.IssueSlow()
+	slow, next := make(chan answer, 1), make(chan answer, 1)
+	go func() { slow <- w.bearer(token).via(proxy).get(nodes) }()
+	select {
+	case <-asked:
+	case early := <-slow:
+		t.Fatalf("the token was never reviewed: %s", early.body)
+	}
+	go func() { next <- w.ben.via(proxy).get(nodes) }()
+	ann.sees(nodes, "@n-a")
+	time.Sleep(time.Second)
+	equal(t, "new tokens answered meanwhile", len(next), 0)
+	release()
+	(<-slow).fails(401)
+	equal(t, "the next new token", (<-next).names(), "@n-b")
+}

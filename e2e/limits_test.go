@@ -6,12 +6,9 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/net/websocket"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
@@ -69,7 +66,7 @@ func (r answer) isOverTheLimit(says string) {
 
 func TestUserLimits(t *testing.T) {
 	w := newWorld(t)
-	proxy := w.site.replica(t, "--max-watches-per-user=2", "--max-requests-per-user=2")
+	proxy := w.site.replica(t, "--max-watches-per-user=2", "--max-requests-per-user=2", "--service-account-shares=3")
 	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
 	watch := ann.watch(nodes + "?watch=1")
 	ann.watch(namespaces + "/@a-1/pods?watch=1")
@@ -83,12 +80,12 @@ func TestUserLimits(t *testing.T) {
 	ann.get(nodes).isOverTheLimit("2 requests in flight")
 	ben.sees(nodes, "@n-b")
 
-	for i := range 5 {
+	for i := range 3 {
 		robot := w.account("@a-1", fmt.Sprint("robot-", i)).via(proxy)
 		robot.watch(nodes + "?watch=1")
 		robot.watch(nodes + "?watch=1")
 	}
-	w.account("@a-2", "one-more").via(proxy).get(nodes + "?watch=1").isOverTheLimit(`the service accounts of Tenant "@a" are together at the limit of 10`)
+	w.account("@a-2", "one-more").via(proxy).get(nodes + "?watch=1").isOverTheLimit(`the service accounts of Tenant "@a" are together at the limit of 6`)
 	w.account("@b-1", "robot").via(proxy).watch(nodes + "?watch=1")
 }
 
@@ -110,6 +107,52 @@ func TestHeldBytesAreLimited(t *testing.T) {
 	w.ben.via(proxy).sees(configMaps, "@b-1/c")
 }
 
+func TestObjectsInMemoryAreLimited(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t, "--max-object-bytes-per-user=1500000", "--watch-write-timeout=1m")
+	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+	w.configMap("@a-1/c", "@a-1/d", "@b-1/c")
+	size := 1_000_000
+	fill := func(namespace, name string) {
+		size++
+		w.admin.patch(namespaces+"/"+namespace+"/configmaps/"+name, `{data: {d: `+strings.Repeat("x", size)+`}}`).succeeds()
+	}
+	const c, d = configMaps + "?fieldSelector=metadata.name%3Dc", configMaps + "?fieldSelector=metadata.name%3Dd"
+	reading := ann.watch(d + "&watch=1")
+	reading.expect("ADDED @a-1/d")
+
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	slow := &actor{w, ann.config, proxy.SlowReader(ann.config.BearerToken)}
+	unread, err := slow.open(ctx, http.MethodGet, c+"&watch=1", "")
+	check(t, err)
+	defer unread.Body.Close()
+	sharing := ben.watch(c + "&watch=1")
+	sharing.expect("ADDED @b-1/c")
+	equal(t, "upstream watches", proxy.Metric("tenantgate_upstream_watches"), 2)
+
+	// Neither what has been read nor another tenant's object stays charged.
+	for range 2 {
+		fill("@a-1", "d")
+		reading.expect("MODIFIED @a-1/d")
+		fill("@b-1", "c")
+		sharing.expect("MODIFIED @b-1/c")
+	}
+
+	fill("@a-1", "c")
+	// Once the event has begun to come, the proxy holds the rest.
+	got(io.CopyN(io.Discard, unread.Body, 10_000))
+	ann.get(d).isOverTheLimit("1500000 bytes of objects")
+	ann.get(d + "&watch=1").isOverTheLimit("1500000 bytes of objects")
+	fill("@a-1", "d")
+	reading.expect("ERROR 429")
+	// Ben's feed was Ann's to pay for.
+	fill("@b-1", "c")
+	sharing.expect("MODIFIED @b-1/c")
+	leave()
+	ann.comesToSee(patience, d, "@a-1/d")
+}
+
 func TestAStalledRequestTimesOut(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t, "--request-timeout=6s")
@@ -129,52 +172,6 @@ func TestAStalledRequestTimesOut(t *testing.T) {
 	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 0)
 	w.configMap("@a-1/late")
 	watch.expect("ADDED @a-1/late")
-}
-
-// internal/fair tests the timing. This shows who stands in line, by a wait that would be seconds long.
-func TestPacing(t *testing.T) {
-	w := newWorld(t)
-	proxy := w.site.replica(t, "--fair-requests-per-user=1", "--paced-requests-per-second=1")
-	const stalled = 6
-	// One stalled request uses up the share, and each of the others holds the line for a second.
-	waits := func(who *actor, path string) bool {
-		t.Helper()
-		for range stalled {
-			end, _ := who.stall(proxy, "")
-			defer end()
-		}
-		started := time.Now()
-		equal(t, "the status", who.status(path).code, 200)
-		return time.Since(started) > 2*time.Second
-	}
-	settle := func() { becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 0) }
-	ann := w.ann.via(proxy)
-	equal(t, "alone, Ann waits", waits(ann, nodes), false)
-	settle()
-
-	// Ben's watches come and go, which the count of short requests does not see.
-	var beside sync.WaitGroup
-	defer beside.Wait()
-	ctx, leave := context.WithCancel(t.Context())
-	defer leave()
-	ben := w.ben.via(proxy)
-	ben.status(nodes + "?watch=1")
-	beside.Go(func() {
-		wait.UntilWithContext(ctx, func(context.Context) { ben.status(nodes + "?watch=1") }, 100*time.Millisecond)
-	})
-	equal(t, "beside Ben, she waits", waits(ann, nodes), true)
-	settle()
-	equal(t, "her watch waits behind her requests", waits(ann, nodes+"?watch=1"), false)
-	settle()
-	equal(t, "an administrator waits", waits(w.user("@root", "platform").via(proxy), "/version"), false)
-
-	// Were an open watch still in flight, each of these would hold the line for a second.
-	started := time.Now()
-	for range stalled {
-		ann.watch(nodes + "?watch=1")
-		ann.watch(namespaces + "/@a-1/pods?watch=1")
-	}
-	equal(t, "watches wait for those that are open", time.Since(started) > (stalled-1)*time.Second, false)
 }
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {

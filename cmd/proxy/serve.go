@@ -33,7 +33,7 @@ type serveFlags struct {
 	certificateHeader              string
 	groupPattern                   string
 	publishedCA, caConfigMap       string
-	newTokens                      int64
+	newTokens, newTokenReviews     int64
 	proxy                          proxy.Config
 }
 
@@ -67,9 +67,13 @@ func newServeCommand() *cobra.Command {
 	flags.Int64Var(&limits.WatchesPerUser, "max-watches-per-user", 2000, "A user with this many watches and streams open gets 429.")
 	flags.Int64Var(&limits.BodyBytesPerUser, "max-body-bytes-per-user", 32<<20, "A user for whom this much of request bodies is held gets 429.")
 	flags.Int64Var(&limits.ListBytesPerUser, "max-list-bytes-per-user", 1<<30, "A user for whom this much of filtered lists is held gets 429.")
+	flags.Int64Var(&limits.ObjectBytesPerUser, "max-object-bytes-per-user", 64<<20, "A user whose filtered lists and watches hold this much of objects in memory gets 429.")
+	flags.Int64Var(&limits.GroupShares, "service-account-shares", 5, "How many users' limits a tenant's service accounts have together. So have all anonymous callers.")
+	flags.Int64Var(&f.newTokenReviews, "max-new-token-reviews", 16, "How many tokens get their first review at a time.")
 	flags.Int64Var(&f.newTokens, "max-new-tokens-per-address", 1000, "An address with this many tokens waiting for their first review gets 429.")
 	flags.IntVar(&limits.FairRequests, "fair-requests-per-user", 8, "While others are active, a user with more requests in flight goes in single file.")
 	flags.IntVar(&limits.PacedRate, "paced-requests-per-second", 50, "How many requests start from such a file at the least.")
+	flags.DurationVar(&limits.PacedWait, "max-paced-wait", 15*time.Second, "A request gets 429 if those before it in the file may take longer.")
 	flags.DurationVar(&limits.RequestTimeout, "request-timeout", 70*time.Second, "A request that is no watch or stream ends after this. Keep it above the API server's.")
 	flags.DurationVar(&limits.WatchWriteTimeout, "watch-write-timeout", 10*time.Second, "A client that does not read its watch for this long is dropped.")
 	return command
@@ -101,6 +105,7 @@ func (f *serveFlags) validate(flags *pflag.FlagSet) (err error) {
 	}
 	return positive(flags, "max-staleness", "max-request-body-bytes", "max-request-header-bytes", "max-requests-per-user",
 		"fair-requests-per-user", "paced-requests-per-second", "max-watches-per-user", "max-body-bytes-per-user", "max-list-bytes-per-user",
+		"max-object-bytes-per-user", "service-account-shares", "max-paced-wait", "max-new-token-reviews",
 		"max-new-tokens-per-address", "request-timeout", "watch-write-timeout")
 }
 
@@ -139,7 +144,8 @@ func (f *serveFlags) newAuthenticator(ctx context.Context, s *server) (*authn.Au
 	clusterCA := authn.NewClusterCA(s.clients.Typed)
 	config := authn.Config{
 		TokenReviews: s.clients.Typed.AuthenticationV1().TokenReviews(), ClusterCA: clusterCA, ClientCA: clusterCA.VerifyOptions,
-		TrustedProxies: f.proxy.TrustedProxies, CertificateHeader: f.certificateHeader, NewTokensPerAddress: f.newTokens,
+		TrustedProxies: f.proxy.TrustedProxies, CertificateHeader: f.certificateHeader,
+		NewTokensPerAddress: f.newTokens, NewTokenReviews: f.newTokenReviews,
 	}
 	s.Background = append(s.Background, clusterCA.Run)
 	storeReady := s.Ready

@@ -13,11 +13,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/fair"
 )
 
-const (
-	knownTokens = 20_000
-	// strangerReviews is how many run at a time for all addresses together.
-	strangerReviews = 16
-)
+const knownTokens = 20_000
 
 // strangers makes tokens that we have never seen work line up by address. So an address's junk costs the API server
 // about one review at a time, and holds up neither known tokens nor new ones from elsewhere.
@@ -28,12 +24,12 @@ type strangers struct {
 	reviews *semaphore.Weighted
 }
 
-func newStrangers(perAddress int64) *strangers {
+func newStrangers(config Config) *strangers {
 	return &strangers{
 		known:   lru.New(knownTokens),
-		waiting: fair.NewLedger(perAddress, "new tokens waiting to be verified"),
+		waiting: fair.NewLedger(config.NewTokensPerAddress, 1, "new tokens waiting to be verified"),
 		pacer:   &fair.Pacer{Share: 2, Rate: 100, Strict: true},
-		reviews: semaphore.NewWeighted(strangerReviews),
+		reviews: semaphore.NewWeighted(config.NewTokenReviews),
 	}
 }
 

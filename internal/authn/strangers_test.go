@@ -54,12 +54,12 @@ func TestJunkCostsFewReviewsAtATime(t *testing.T) {
 	}{
 		"from one address":       {1, time.Minute, 3},
 		"from clients who leave": {1, 200 * time.Microsecond, 3},
-		"from many addresses":    {100, time.Minute, strangerReviews},
+		"from many addresses":    {100, time.Minute, 16},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cluster := &reviews{takes: 5 * time.Millisecond}
-				a := New(Config{TokenReviews: cluster, NewTokensPerAddress: 1000})
+				a := New(Config{TokenReviews: cluster, NewTokensPerAddress: 1000, NewTokenReviews: 16})
 				var junk sync.WaitGroup
 				for i := range 200 {
 					junk.Go(func() { _ = logIn(t.Context(), a, fmt.Sprint(i%c.addresses), fmt.Sprint("junk-", i), c.patience) })
@@ -79,7 +79,7 @@ func TestJunkCostsFewReviewsAtATime(t *testing.T) {
 
 func TestASlowClusterIsNever401(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := New(Config{TokenReviews: &reviews{takes: time.Second}, NewTokensPerAddress: 1})
+		a := New(Config{TokenReviews: &reviews{takes: time.Second}, NewTokensPerAddress: 1, NewTokenReviews: 1})
 		if err := logIn(t.Context(), a, "", "good", time.Minute); err != nil {
 			t.Fatal(err)
 		}

@@ -14,7 +14,8 @@ import (
 )
 
 func TestLedger(t *testing.T) {
-	ledger := NewLedger(10, "things")
+	const groupShares = 5
+	ledger := NewLedger(10, groupShares, "things")
 	var tabs []*Tab
 	take := func(account Account, amount int64, refusal string) {
 		t.Helper()
@@ -116,13 +117,30 @@ func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 		if _, err := pacer.Await(ctx, ann); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("one that left got %v", err)
 		}
-		if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) {
-			t.Errorf("one that would wait too long got %v", err)
-		}
 		slow.Wait()
 		if len(pacer.lines) > 0 {
 			t.Errorf("left behind: %v", pacer.lines)
 		}
+	})
+}
+
+func TestALongLineRefusesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const cost, waiters = 5, 3
+		pacer := &Pacer{Share: 1, Rate: 1, MaxWait: (waiters - 1) * cost * time.Second, Strict: true}
+		var slow sync.WaitGroup
+		defer slow.Wait()
+		// One is within the share, and one has its turn.
+		for range 2 + waiters {
+			slow.Go(func() { burst(t, pacer, ann, 1, cost, time.Hour) })
+			synctest.Wait()
+		}
+		asked := time.Now()
+		if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) || time.Since(asked) != 0 {
+			t.Errorf("after %s, one more got %v", time.Since(asked), err)
+		}
+		time.Sleep((cost + 1) * time.Second)
+		burst(t, pacer, ann, 1, cost, 0)
 	})
 }
 

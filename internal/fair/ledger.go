@@ -10,9 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// groupShares is how many accounts' limits a group has in all.
-const groupShares = 5
-
 // Account is whom something counts against. Both names are shown to the caller.
 type Account struct {
 	Name string
@@ -22,16 +19,16 @@ type Account struct {
 
 // Ledger caps how much of one thing each account holds at a time.
 type Ledger struct {
-	limit int64
-	unit  string
+	limit, groupLimit int64
+	unit              string
 
 	mu   sync.Mutex
 	held map[Account]int64
 }
 
-// NewLedger takes the unit as a refusal spells it, such as "requests in flight".
-func NewLedger(limit int64, unit string) *Ledger {
-	return &Ledger{limit: min(limit, math.MaxInt64/groupShares), unit: unit, held: map[Account]int64{}}
+// NewLedger gives a group some accounts' limits in all. It takes the unit as a refusal spells it, such as "requests in flight".
+func NewLedger(limit, groupShares int64, unit string) *Ledger {
+	return &Ledger{limit: limit, groupLimit: min(limit, math.MaxInt64/groupShares) * groupShares, unit: unit, held: map[Account]int64{}}
 }
 
 // Tab is what one request holds of a Ledger.
@@ -55,11 +52,19 @@ func (t *Tab) Take(amount int64) error {
 	if l.held[t.account]+amount > l.limit {
 		return apierrors.NewTooManyRequests(fmt.Sprintf("%s is at the limit of %d %s", t.account.Name, l.limit, l.unit), 1)
 	}
-	if group := t.account.Group; group != "" && l.held[Account{Group: group}]+amount > groupShares*l.limit {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("%s are together at the limit of %d %s", group, groupShares*l.limit, l.unit), 1)
+	if group := t.account.Group; group != "" && l.held[Account{Group: group}]+amount > l.groupLimit {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("%s are together at the limit of %d %s", group, l.groupLimit, l.unit), 1)
 	}
 	t.add(amount)
 	return nil
+}
+
+// Reach takes what the tab lacks of the amount.
+func (t *Tab) Reach(amount int64) error {
+	if amount <= t.taken {
+		return nil
+	}
+	return t.Take(amount - t.taken)
 }
 
 // Write takes one for each byte.
@@ -70,9 +75,9 @@ func (t *Tab) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Close gives back all that was taken.
+// Close gives back all that was taken. A nil tab has nothing.
 func (t *Tab) Close() {
-	if t.taken != 0 {
+	if t != nil && t.taken != 0 {
 		t.ledger.mu.Lock()
 		defer t.ledger.mu.Unlock()
 		t.add(-t.taken)

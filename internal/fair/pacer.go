@@ -2,7 +2,6 @@ package fair
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -15,8 +14,6 @@ import (
 const (
 	// activeFor is how long after a party's request we take it to be still there.
 	activeFor = time.Second
-	// maxWait is how long a request stands in line before it gets 429.
-	maxWait   = 15 * time.Second
 	maxHabits = 10_000
 )
 
@@ -29,6 +26,8 @@ type Pacer struct {
 	Rate int
 	// Rest is how many times its own duration a line pauses after each request, as far as Rate allows.
 	Rest int
+	// MaxWait, unless zero, refuses a request with 429 if those before it may take longer.
+	MaxWait time.Duration
 	// Strict paces a party even when no other is there to gain from it, and whatever its habit.
 	Strict bool
 
@@ -57,24 +56,37 @@ type line struct {
 	front chan struct{}
 	// cost is that of the last request, and stands for the next one's until that is known.
 	cost atomic.Int64
+	// booked adds up the costs of the waiters, as they stood when each came.
+	booked atomic.Int64
 }
 
 // Await returns when the request may start. With no error, the turn must be ended.
 func (p *Pacer) Await(ctx context.Context, name Line) (*Turn, error) {
 	turn := &Turn{pacer: p, name: name, cost: 1}
-	paced := p.enter(turn)
-	if !paced {
+	if paced := p.enter(turn); !paced {
 		return turn, nil
+	}
+	cost := max(1, turn.line.cost.Load())
+	ahead := turn.line.booked.Add(cost) - cost
+	defer turn.line.booked.Add(-cost)
+	if p.MaxWait > 0 && p.timeFor(ahead, p.habitOf(name)) > p.MaxWait {
+		turn.End()
+		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", name.Party, p.MaxWait), 1)
 	}
 	select {
 	case turn.line.front <- struct{}{}:
 		turn.begin(p.habitOf(name))
 		return turn, nil
 	case <-ctx.Done():
-	case <-time.After(maxWait):
+		turn.End()
+		return nil, ctx.Err()
 	}
-	turn.End()
-	return nil, errors.Join(ctx.Err(), apierrors.NewTooManyRequests(fmt.Sprintf("too many requests of %s are waiting", name.Party), 1))
+}
+
+// timeFor is the longest that requests of some cost in all may hold up a line.
+func (p *Pacer) timeFor(cost int64, h habit) time.Duration {
+	rate := float64(p.Rate)
+	return time.Duration(float64(cost) * float64(time.Second) / min(max(rate, 2*h.perSecond()), maxHabitGain*rate))
 }
 
 // Notice says that a party which is never paced is there.

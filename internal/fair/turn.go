@@ -31,9 +31,7 @@ func (t *Turn) begin(h habit) {
 
 // remaining is how much longer the request may hold up its line.
 func (t *Turn) remaining() time.Duration {
-	rate := float64(t.pacer.Rate)
-	perSecond := min(max(rate, 2*t.habit.perSecond()), maxHabitGain*rate) / float64(t.cost)
-	return time.Duration(float64(time.Second)/perSecond) - time.Since(t.began)
+	return t.pacer.timeFor(t.cost, t.habit) - time.Since(t.began)
 }
 
 // Costs says how many requests to the API server this one stands for. It may hold its line for as long as those would.

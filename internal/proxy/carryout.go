@@ -51,7 +51,8 @@ func (p *proxy) forwardDecided(w http.ResponseWriter, x *exchange) error {
 
 func (p *proxy) filter(w http.ResponseWriter, x *exchange, view filters.View) error {
 	return p.Views.Serve(w, x.Request, views.Read{
-		Request: x.attributes(), View: view, Caller: x.caller, As: x.as, Header: x.composedHeader(), Redecide: p.redecider(x), Held: x.heldList,
+		Request: x.attributes(), View: view, Caller: x.caller, As: x.as, Header: x.composedHeader(), Redecide: p.redecider(x),
+		Budget: views.Budget{Account: x.account, Lists: p.shares.lists, Objects: p.shares.objects},
 	})
 }
 

@@ -40,8 +40,8 @@ type exchange struct {
 	impersonations []filters.Request
 	as             upstream.Caller
 
-	turn     *fair.Turn
-	heldList *fair.Tab
+	account fair.Account
+	turn    *fair.Turn
 	// body reads the body, once and within the limits.
 	body func() ([]byte, error)
 

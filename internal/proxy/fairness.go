@@ -11,17 +11,19 @@ import (
 
 // shares are what each user has a part of.
 type shares struct {
-	requests, streams, bodies, lists *fair.Ledger
-	pacer                            *fair.Pacer
+	requests, streams, bodies, lists, objects *fair.Ledger
+	pacer                                     *fair.Pacer
 }
 
 func newShares(limits Limits) shares {
+	ledger := func(limit int64, unit string) *fair.Ledger { return fair.NewLedger(limit, limits.GroupShares, unit) }
 	return shares{
-		requests: fair.NewLedger(limits.RequestsPerUser, "requests in flight"),
-		streams:  fair.NewLedger(limits.WatchesPerUser, "open watches and streams"),
-		bodies:   fair.NewLedger(limits.BodyBytesPerUser, "bytes of request bodies in flight"),
-		lists:    fair.NewLedger(limits.ListBytesPerUser, "bytes of lists in flight. Ask for large ones in pages"),
-		pacer:    &fair.Pacer{Share: limits.FairRequests, Rate: limits.PacedRate, Rest: 4},
+		requests: ledger(limits.RequestsPerUser, "requests in flight"),
+		streams:  ledger(limits.WatchesPerUser, "open watches and streams"),
+		bodies:   ledger(limits.BodyBytesPerUser, "bytes of request bodies in flight"),
+		lists:    ledger(limits.ListBytesPerUser, "bytes of lists in flight. Ask for large ones in pages"),
+		objects:  ledger(limits.ObjectBytesPerUser, "bytes of objects on their way through lists and watches"),
+		pacer:    &fair.Pacer{Share: limits.FairRequests, Rate: limits.PacedRate, MaxWait: limits.PacedWait, Rest: 4},
 	}
 }
 
@@ -39,8 +41,7 @@ func (p *proxy) withUserLimits(next step) step {
 		defer place.Close()
 		heldBody := p.shares.bodies.Open(account)
 		defer heldBody.Close()
-		x.body, x.heldList = bodyReader(io.TeeReader(x.Body, heldBody)), p.shares.lists.Open(account)
-		defer x.heldList.Close()
+		x.account, x.body = account, bodyReader(io.TeeReader(x.Body, heldBody))
 		if line := (fair.Line{Party: cmp.Or(account.Group, account.Name), Streams: x.isStream()}); administrator {
 			p.shares.pacer.Notice(line.Party)
 		} else if x.turn, err = p.shares.pacer.Await(x.Context(), line); err != nil {

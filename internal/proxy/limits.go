@@ -21,8 +21,14 @@ type Limits struct {
 	RequestsPerUser, WatchesPerUser int64
 	// BodyBytesPerUser counts the bodies that we hold in memory, and ListBytesPerUser the lists that we spool.
 	BodyBytesPerUser, ListBytesPerUser int64
-	// FairRequests and PacedRate are the Share and Rate of a fair.Pacer.
-	FairRequests, PacedRate           int
+	// ObjectBytesPerUser counts the objects that filtered lists and watches hold in memory on their way through.
+	ObjectBytesPerUser int64
+	// GroupShares is how many users' limits a tenant's service accounts have together.
+	GroupShares int64
+	// FairRequests, PacedRate and PacedWait are the Share, Rate and MaxWait of a fair.Pacer.
+	FairRequests, PacedRate int
+	PacedWait               time.Duration
+
 	RequestTimeout, WatchWriteTimeout time.Duration
 }
 

@@ -16,6 +16,9 @@ import (
 	"k8s.io/client-go/transport"
 )
 
+// watchWindow is how much of a watch waits in our memory while its client does not read.
+const watchWindow = 64 << 10
+
 // Client reaches one API server.
 type Client struct {
 	server *url.URL
@@ -71,7 +74,7 @@ func newTransports(config *rest.Config) (transports, error) {
 			IdleConnTimeout:     30 * time.Second,
 			ReadBufferSize:      16 << 10,
 			ForceAttemptHTTP2:   http2,
-			HTTP2:               &http.HTTP2Config{SendPingTimeout: 5 * time.Second, PingTimeout: 5 * time.Second, MaxReceiveBufferPerStream: 256 << 10},
+			HTTP2:               &http.HTTP2Config{SendPingTimeout: 5 * time.Second, PingTimeout: 5 * time.Second, MaxReceiveBufferPerStream: watchWindow},
 		}
 		if config.Proxy != nil {
 			base.Proxy = config.Proxy

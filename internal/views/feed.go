@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
@@ -41,6 +42,8 @@ type feed struct {
 	room   sync.Cond
 	events []wire.Event
 	size   int
+	// overhang is the charge for the last event, while that takes the feed past its backlog.
+	overhang *fair.Tab
 	// dropped counts the events before events[0], and floor is the revision of the last of them.
 	dropped int
 	floor   revision
@@ -73,8 +76,8 @@ func newFeed(from revision) *feed {
 	return f
 }
 
-func (f *feed) run(ctx context.Context, client *upstream.Client, request upstream.Request, accept string) {
-	answer, err := fetch(ctx, client, request, accept)
+func (f *feed) run(ctx context.Context, client *upstream.Client, request feedRequest) {
+	answer, err := fetch(ctx, client, request.Request, request.accept)
 	if err != nil {
 		f.end(err)
 		close(f.ready)
@@ -83,10 +86,12 @@ func (f *feed) run(ctx context.Context, client *upstream.Client, request upstrea
 	defer answer.Body.Close()
 	f.encoding = answer.encoding
 	close(f.ready)
-	f.end(wire.ReadEvents(answer.Body, answer.encoding, f.add))
+	body := request.budget.gauge(answer.Body)
+	defer body.close()
+	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error { return f.add(event, body.handOver()) }))
 }
 
-func (f *feed) add(event wire.Event) error {
+func (f *feed) add(event wire.Event, charge *fair.Tab) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.size > f.backlog() && f.err == nil {
@@ -98,7 +103,8 @@ func (f *feed) add(event wire.Event) error {
 			f.room.Wait()
 		}
 	}
-	f.events, f.size = append(f.events, event), f.size+event.Size()
+	f.overhang.Close()
+	f.events, f.size, f.overhang = append(f.events, event), f.size+event.Size(), charge
 	if event.Type != watch.Bookmark {
 		for _, s := range f.byNamespace[event.Namespace] {
 			s.signal()
@@ -120,6 +126,9 @@ func (f *feed) backlog() int {
 func (f *feed) trim() {
 	for f.size > f.backlog() && !f.oldestIsWanted() {
 		f.dropOldest()
+	}
+	if f.size <= f.backlog() {
+		f.overhang.Close()
 	}
 }
 
@@ -207,6 +216,7 @@ func (s *subscription) leave() bool {
 			delete(f.byNamespace, namespace)
 		}
 	}
+	f.trim()
 	return len(f.subscribers) == 0
 }
 

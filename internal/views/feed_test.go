@@ -33,7 +33,7 @@ func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 		const burst = 50
 		go func() {
 			for at := range burst {
-				_ = f.add(largeEvent("a", at+1))
+				_ = f.add(largeEvent("a", at+1), nil)
 			}
 		}()
 		for at := 1; at <= burst; at++ {
@@ -56,10 +56,34 @@ func TestManyFeedsKeepLittleEach(t *testing.T) {
 		f := sharedFeed(peers)
 		f.join(0, []string{"b"})
 		for at := range 50 {
-			_ = f.add(largeEvent("a", at+1))
+			_ = f.add(largeEvent("a", at+1), nil)
 		}
 		if len(f.events) != want {
 			t.Errorf("one of %d feeds keeps %d events, not %d", peers, len(f.events), want)
+		}
+	}
+}
+
+func TestAnEventPastTheBacklogIsChargedWhileItIsKept(t *testing.T) {
+	for name, release := range map[string]func(*subscription){
+		"until it is read":        func(s *subscription) { _, _, _, _ = s.next() },
+		"until its reader leaves": func(s *subscription) { s.leave() },
+	} {
+		budget, f := budgetOf(1), newFeed(0)
+		s := f.join(0, []string{"a"})
+		add := func(namespace string) error {
+			charge := budget.openObjects()
+			if err := charge.Take(1); err != nil {
+				return err
+			}
+			return f.add(largeEvent(namespace, 1), charge)
+		}
+		if err := errors.Join(add("unwanted"), add("a")); err != nil || budget.openObjects().Take(1) == nil {
+			t.Errorf("%s: nothing is charged: %v", name, err)
+		}
+		release(s)
+		if err := budget.openObjects().Take(1); err != nil {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }

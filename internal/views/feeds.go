@@ -36,6 +36,8 @@ type feedRequest struct {
 	namespaces []string
 	// fresh asks for a new upstream watch even if there is one to join.
 	fresh bool
+	// budget pays for a feed that this request opens. When it cannot, the other subscribers open their own.
+	budget Budget
 }
 
 func newFeeds(client *upstream.Client) *feeds {
@@ -90,7 +92,7 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 	fs.open.Add(1)
 	go func() {
 		defer fs.open.Add(-1)
-		f.run(ctx, fs.client, request.Request, request.accept)
+		f.run(ctx, fs.client, request)
 	}()
 	return s
 }

@@ -17,8 +17,10 @@ func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 	}
 	items := rd.format.NewList()
 	defer items.Close()
+	held := rd.Budget.Lists.Open(rd.Budget.Account)
+	defer held.Close()
 	s := rd.newScan(rd.View, 0, func(shape wire.Shape, item wire.Item) error {
-		if err := rd.Held.Take(int64(item.Size())); err != nil {
+		if err := held.Take(int64(item.Size())); err != nil {
 			return err
 		}
 		return items.Add(shape, item)

@@ -18,21 +18,23 @@ var (
 	errHeadRead  = errors.New("the head has been read")
 )
 
-// relayable reports a first page of namespaces or nodes for which one label selector says exactly the view.
-// Other kinds may come from an aggregated API, which is free to ignore a selector.
+// relayable reports a first page of namespaces or nodes. Other kinds may come from an aggregated API,
+// which is free to ignore a selector.
 func (rd *read) relayable() bool {
 	view, options := rd.View, rd.options
-	_, exact := view.Selection.Cover()
-	return exact && !view.Across && view.Namespace == "" && (view.Resource == tenancy.Namespaces || view.Resource == tenancy.Nodes) &&
+	return view.Namespace == "" && (view.Resource == tenancy.Namespaces || view.Resource == tenancy.Nodes) &&
 		rd.format.Verbatim() && options.Continue == "" && (options.ResourceVersion == "" || options.ResourceVersion == "0")
 }
 
-// relay answers the usual list with the API server's own bytes, if one page holds it.
+// relay answers the usual list with the API server's own bytes, if a selector says exactly the view and one page holds it.
 func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, err error) {
 	if !rd.relayable() {
 		return false, nil
 	}
-	query, _ := rd.selectors(rd.View)
+	query, exact := rd.selectors(rd.View)
+	if !exact {
+		return false, nil
+	}
 	if rd.options.Limit > 0 {
 		query.Set("limit", strconv.FormatInt(rd.options.Limit, 10))
 	}

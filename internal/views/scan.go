@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -78,6 +79,8 @@ func (s *scan) readInOrder(ctx context.Context) error {
 		}
 	}()
 	query, exact := s.selectors(s.view)
+	// Across namespaces, each request's path says the rest.
+	exact = exact || s.view.Across
 	if chunk := s.limit + 1; s.limit > 0 {
 		if !exact {
 			chunk = max(chunk, minChunk)
@@ -163,7 +166,9 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 	cursor := s.cursorFor(namespace)
 	for {
 		var stopped error
-		head, err := wire.ReadList(answer.Body, answer.encoding, func(shape wire.Shape, item wire.Item) error {
+		body := s.Budget.gauge(answer.Body)
+		head, err := wire.ReadList(body, answer.encoding, func(shape wire.Shape, item wire.Item) error {
+			body.reuse()
 			// The API server's cursor names the last object of a chunk, which only an exact selector keeps ours.
 			if !exact {
 				cursor = ""
@@ -171,8 +176,9 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 			stopped = s.offer(shape, item, cursor)
 			return stopped
 		})
+		body.close()
 		answer.close()
-		if stopped != nil {
+		if stopped = cmp.Or(stopped, body.refusal); stopped != nil {
 			return stopped
 		}
 		if err != nil {

@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -52,8 +51,7 @@ type Read struct {
 	Header http.Header
 	// Redecide returns the present decision for an open watch, or why it must end.
 	Redecide func(context.Context) (filters.Decision, error)
-	// Held is charged for the bytes of a list.
-	Held *fair.Tab
+	Budget   Budget
 }
 
 // read is a Read with its options parsed.
@@ -136,13 +134,12 @@ func Path(resource schema.GroupVersionResource, namespace string, name ...string
 }
 
 // selectors narrows the caller's selectors to a view, as far as selectors can.
-// It reports whether the API server will then return nothing but what the view admits.
+// It reports whether they say all of the view, which for one across namespaces they never do.
 func (rd *read) selectors(view filters.View) (query url.Values, exact bool) {
 	byLabel, byField := rd.options.LabelSelector, rd.options.FieldSelector
 	terms := view.Selection
 	switch {
 	case view.Across:
-		exact = true
 	case len(terms) == 0:
 		// An empty answer still needs the kind's columns and version, so ask for one unlikely name.
 		byField = and(byField, fields.OneTermEqualSelector("metadata.name", noName))

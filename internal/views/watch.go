@@ -107,7 +107,8 @@ func (wr *watcher) start(ctx context.Context) error {
 
 func (wr *watcher) trackHeld() {
 	wr.held = nil
-	if _, exact := wr.selectors(wr.view); !exact {
+	// No write moves an object to another namespace.
+	if _, exact := wr.selectors(wr.view); !exact && !wr.view.Across {
 		wr.held = sets.New[string]()
 	}
 }
@@ -120,6 +121,12 @@ func (wr *watcher) hold(_ wire.Shape, item wire.Item) error {
 }
 
 func (wr *watcher) send(change watch.EventType, shape wire.Shape, item wire.Item) error {
+	// The event is held for as long as the client takes to read it.
+	sending := wr.Budget.openObjects()
+	if err := sending.Take(int64(item.Size())); err != nil {
+		return err
+	}
+	defer sending.Close()
 	if change == watch.Deleted {
 		delete(wr.held, item.Name)
 	} else {
@@ -131,7 +138,7 @@ func (wr *watcher) send(change watch.EventType, shape wire.Shape, item wire.Item
 // subscribe follows the view from where the client is. A view of namespaces reads the whole cluster's
 // stream, which is ordered where merged ones would not be, and which all who ask alike can share.
 func (wr *watcher) subscribe(ctx context.Context, fresh bool) error {
-	request := feedRequest{from: wr.at, fresh: fresh, namespaces: []string{wr.view.Namespace}}
+	request := feedRequest{from: wr.at, fresh: fresh, budget: wr.Budget, namespaces: []string{wr.view.Namespace}}
 	request.Path, request.As, request.Header = Path(wr.view.Resource, wr.view.Namespace), wr.lent(), wr.Header
 	request.Query, _ = wr.selectors(wr.view)
 	request.accept = wr.format.Ask(false, request.Query)
@@ -195,8 +202,8 @@ func (wr *watcher) drain(ctx context.Context) error {
 		case ok:
 			err = wr.deliver(ctx, event)
 		case errors.Is(err, errBehind) || refused && !wr.sub.opener:
-			// Another client's revision must not cost this one its watch.
-			err = wr.subscribe(ctx, refused)
+			// Another client's revision or budget must not cost this one its watch. After the latter, all can share again.
+			err = wr.subscribe(ctx, refused && !apierrors.IsTooManyRequests(err))
 		case err == nil:
 			return wr.out.flush()
 		}

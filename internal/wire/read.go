@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -64,6 +65,8 @@ func ReadEvents(r io.Reader, encoding Encoding, each func(Event) error) error {
 	}
 }
 
+const largeEvent = 32 << 10
+
 func jsonFrames(r io.Reader) func() (metav1.WatchEvent, error) {
 	stream := &decoder{}
 	stream.Reset(r, lenient...)
@@ -77,6 +80,12 @@ func jsonFrames(r io.Reader) func() (metav1.WatchEvent, error) {
 			}
 			return d.skip()
 		})
+		if len(frame.Object.Raw) > largeEvent {
+			// A decoder never shrinks its buffer, and a watch lasts long.
+			r = io.MultiReader(bytes.NewReader(bytes.Clone(stream.UnreadBuffer())), r)
+			stream = &decoder{}
+			stream.Reset(r, lenient...)
+		}
 		return frame, err
 	}
 }
