@@ -62,6 +62,26 @@ func TestPacing(t *testing.T) {
 	equal(t, "watches wait for those that are open", time.Since(started) > (stalled-1)*time.Second, false)
 }
 
+func TestAUserWhoNeverPausesGoesFewAbreast(t *testing.T) {
+	w := newWorld(t)
+	for abreast, waits := range map[string]bool{"1": true, "8": false} {
+		proxy := w.site.replica(t, "--sustained-requests-per-user="+abreast, "--paced-requests-per-second=1")
+		ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+		ben.status(nodes + "?watch=1")
+		stop := repeat(1, 100*time.Millisecond, func() { ben.status(nodes + "?watch=1") })
+		ann.stall(proxy, "")
+		time.Sleep(200 * time.Millisecond)
+		// Each of these holds a place for a second.
+		for range 4 {
+			ann.stall(proxy, "")
+		}
+		started := time.Now()
+		ann.sees(nodes, "@n-a")
+		equal(t, abreast+" abreast, Ann waits", time.Since(started) > 2*time.Second, waits)
+		stop()
+	}
+}
+
 func TestALongLineRefuses(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t, "--fair-requests-per-user=1", "--max-paced-wait=1ms", "--log-level=warn")

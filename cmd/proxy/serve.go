@@ -72,6 +72,7 @@ func newServeCommand() *cobra.Command {
 	flags.Int64Var(&f.newTokenReviews, "max-new-token-reviews", 16, "How many tokens get their first review at a time.")
 	flags.Int64Var(&f.newTokens, "max-new-tokens-per-address", 1000, "An address with this many tokens waiting for their first review gets 429.")
 	flags.IntVar(&limits.FairRequests, "fair-requests-per-user", 8, "While others are active, a user with more requests in flight goes in single file.")
+	flags.IntVar(&limits.SustainedRequests, "sustained-requests-per-user", 2, "While others are active, how many requests go side by side of a user who never pauses.")
 	flags.IntVar(&limits.PacedRate, "paced-requests-per-second", 50, "How many requests start from such a file at the least.")
 	flags.DurationVar(&limits.PacedWait, "max-paced-wait", 15*time.Second, "A request gets 429 if those before it in the file may take longer.")
 	flags.DurationVar(&limits.RequestTimeout, "request-timeout", 70*time.Second, "A request that is no watch or stream ends after this. Keep it above the API server's.")
@@ -105,7 +106,7 @@ func (f *serveFlags) validate(flags *pflag.FlagSet) (err error) {
 	}
 	return positive(flags, "max-staleness", "max-request-body-bytes", "max-request-header-bytes", "max-requests-per-user",
 		"fair-requests-per-user", "paced-requests-per-second", "max-watches-per-user", "max-body-bytes-per-user", "max-list-bytes-per-user",
-		"max-object-bytes-per-user", "service-account-shares", "max-paced-wait", "max-new-token-reviews",
+		"max-object-bytes-per-user", "service-account-shares", "max-paced-wait", "sustained-requests-per-user", "max-new-token-reviews",
 		"max-new-tokens-per-address", "request-timeout", "watch-write-timeout")
 }
 

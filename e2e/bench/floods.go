@@ -53,11 +53,9 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 		{64, "open watches of pods with -A", "/api/v1/pods?watch=1"},
 		{16, "list nodes", "/api/v1/nodes"},
 		{8, "list nodes", "/api/v1/nodes"},
+		{8, "list pods with -A", "/api/v1/pods"},
 		{4, "list nodes", "/api/v1/nodes"},
-		{2, "list nodes", "/api/v1/nodes"},
-		{1, "list nodes", "/api/v1/nodes"},
 		{2, "list pods with -A", "/api/v1/pods"},
-		{1, "list pods with -A", "/api/v1/pods"},
 	} {
 		var calm, during, flood samples
 		send := func(int) error {

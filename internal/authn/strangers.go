@@ -28,7 +28,7 @@ func newStrangers(config Config) *strangers {
 	return &strangers{
 		known:   lru.New(knownTokens),
 		waiting: fair.NewLedger(config.NewTokensPerAddress, 1, "new tokens waiting to be verified"),
-		pacer:   &fair.Pacer{Share: 2, Rate: 100, Strict: true},
+		pacer:   &fair.Pacer{Share: 2, Abreast: 1, Rate: 100, Strict: true},
 		reviews: semaphore.NewWeighted(config.NewTokenReviews),
 	}
 }

@@ -88,7 +88,7 @@ func TestPacer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pacer := &Pacer{Share: 2, Rate: 100, Rest: c.rest, Strict: c.strict}
+				pacer := &Pacer{Share: 2, Abreast: 2, Rate: 100, Rest: c.rest, Strict: c.strict}
 				burst(t, pacer, Line{Party: c.before}, 1, 1, c.since)
 				if took := burst(t, pacer, ann, c.requests, c.cost, c.each); took != c.want || len(pacer.lines) > 0 {
 					t.Errorf("took %s, not %s, and left %v", took, c.want, pacer.lines)
@@ -98,9 +98,35 @@ func TestPacer(t *testing.T) {
 	}
 }
 
+func TestALineThatIsNeverIdleGoesTwoAbreast(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		beside           string
+		busy, each, want time.Duration
+	}{
+		"a burst":                  {"ben", sustainedAfter, 5 * ms, 5 * ms},
+		"more than a burst":        {"ben", 2 * sustainedAfter, 5 * ms, 15 * ms},
+		"alone":                    {"ann", 2 * sustainedAfter, 5 * ms, 5 * ms},
+		"slow ones go at the rate": {"ben", 2 * sustainedAfter, time.Second, time.Second + 20*ms},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 100, Rest: 4}
+				first, _ := pacer.Await(t.Context(), ann)
+				defer first.End()
+				time.Sleep(c.busy)
+				pacer.Notice(c.beside)
+				if took := burst(t, pacer, ann, 6, 1, c.each); took != c.want {
+					t.Errorf("took %s, not %s", took, c.want)
+				}
+			})
+		})
+	}
+}
+
 func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pacer := &Pacer{Share: 1, Rate: 1, Strict: true}
+		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, Strict: true}
 		var slow sync.WaitGroup
 		slow.Go(func() { burst(t, pacer, ann, 1, maxCost, time.Hour) })
 		time.Sleep(10 * habitMemory)
@@ -127,7 +153,7 @@ func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 func TestALongLineRefusesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const cost, waiters = 5, 3
-		pacer := &Pacer{Share: 1, Rate: 1, MaxWait: (waiters - 1) * cost * time.Second, Strict: true}
+		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, MaxWait: (waiters - 1) * cost * time.Second, Strict: true}
 		var slow sync.WaitGroup
 		defer slow.Wait()
 		// One is within the share, and one has its turn.
@@ -147,7 +173,7 @@ func TestALongLineRefusesAtOnce(t *testing.T) {
 func TestASteadyClientRecoversFromAHiccup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const perSecond, takes = 80, 20 * time.Millisecond
-		pacer := &Pacer{Share: 8, Rate: 50, Rest: 4}
+		pacer := &Pacer{Share: 8, Abreast: 2, Rate: 50, Rest: 4}
 		var serving sync.WaitGroup
 		took := make([]time.Duration, 30*perSecond)
 		for i := range took {

@@ -2,33 +2,36 @@ package fair
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/lru"
 )
 
 const (
 	// activeFor is how long after a party's request we take it to be still there.
 	activeFor = time.Second
-	maxHabits = 10_000
+	// sustainedAfter is how long a line must have had no idle moment to be more than a burst.
+	sustainedAfter = 100 * time.Millisecond
+	maxHabits      = 10_000
 )
 
-// Pacer puts a party that has too many requests in flight into single file. A cap alone would not do:
+// Pacer makes a party that sends much stand in line. A cap alone would not do:
 // one high enough for an honest burst lets a flood fill the API server.
 type Pacer struct {
-	// Share is how many requests a line may have in flight side by side.
+	// Share is how many requests a line may have in flight. Past it they go in single file.
 	Share int
+	// Abreast is how many go side by side from a line that is within its share but never idle.
+	Abreast int
 	// Rate is how many a second start from a line at the least, so that a slow request does not stall it.
 	Rate int
-	// Rest is how many times its own duration a line pauses after each request, as far as Rate allows.
+	// Rest is how many times its own duration a single file pauses after each request, as far as Rate allows.
 	Rest int
 	// MaxWait, unless zero, refuses a request with 429 if those before it may take longer.
 	MaxWait time.Duration
-	// Strict paces a party even when no other is there to gain from it, and whatever its habit.
+	// Strict goes by the Share alone: it paces a party even when no other is there to gain from it, and whatever its habit.
 	Strict bool
 
 	mu     sync.Mutex
@@ -51,9 +54,10 @@ type sighting struct {
 }
 
 type line struct {
-	inFlight int
-	// front is full while a paced request has its turn. Its waiters are served in order.
-	front chan struct{}
+	inFlight  int
+	busySince time.Time
+	// front has Abreast places for those whose turn it is. Its waiters are served in order.
+	front *semaphore.Weighted
 	// cost is that of the last request, and stands for the next one's until that is known.
 	cost atomic.Int64
 	// booked adds up the costs of the waiters, as they stood when each came.
@@ -66,21 +70,11 @@ func (p *Pacer) Await(ctx context.Context, name Line) (*Turn, error) {
 	if paced := p.enter(turn); !paced {
 		return turn, nil
 	}
-	cost := max(1, turn.line.cost.Load())
-	ahead := turn.line.booked.Add(cost) - cost
-	defer turn.line.booked.Add(-cost)
-	if p.MaxWait > 0 && p.timeFor(ahead, p.habitOf(name)) > p.MaxWait {
+	if err := turn.wait(ctx); err != nil {
 		turn.End()
-		return nil, apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", name.Party, p.MaxWait), 1)
+		return nil, err
 	}
-	select {
-	case turn.line.front <- struct{}{}:
-		turn.begin(p.habitOf(name))
-		return turn, nil
-	case <-ctx.Done():
-		turn.End()
-		return nil, ctx.Err()
-	}
+	return turn, nil
 }
 
 // timeFor is the longest that requests of some cost in all may hold up a line.
@@ -112,15 +106,17 @@ func (p *Pacer) enter(t *Turn) (paced bool) {
 		p.lines, p.habits = map[Line]*line{}, lru.New(maxHabits)
 	}
 	if t.line = p.lines[t.name]; t.line == nil {
-		t.line = &line{front: make(chan struct{}, 1)}
+		t.line = &line{busySince: time.Now(), front: semaphore.NewWeighted(int64(p.Abreast))}
 		p.lines[t.name] = t.line
 	}
 	t.line.inFlight++
 	if t.modest = t.line.inFlight <= p.Share; t.modest {
 		p.notice(t.name.Party)
-		return false
 	}
-	return p.Strict || time.Since(p.besides(t.name.Party).at) < activeFor
+	if p.Strict {
+		return !t.modest
+	}
+	return (!t.modest || time.Since(t.line.busySince) > sustainedAfter) && time.Since(p.besides(t.name.Party).at) < activeFor
 }
 
 func (p *Pacer) habitOf(name Line) habit {

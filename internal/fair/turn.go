@@ -1,8 +1,12 @@
 package fair
 
 import (
+	"context"
+	"fmt"
 	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // maxCost bounds how long one request can hold up its line.
@@ -19,14 +23,31 @@ type Turn struct {
 
 	began time.Time
 	cost  int64
+	// rest and habit are zero but in single file.
+	rest  int
 	habit habit
 	// next lets the next in line start. It is nil for a request that did not stand in line.
 	next *time.Timer
 }
 
-func (t *Turn) begin(h habit) {
-	t.began, t.cost, t.habit = time.Now(), max(1, t.line.cost.Load()), h
-	t.next = time.AfterFunc(t.remaining(), sync.OnceFunc(func() { <-t.line.front }))
+// wait stands in line. A request within the share takes one place at the front, and any other takes them all.
+func (t *Turn) wait(ctx context.Context) error {
+	p, places := t.pacer, int64(1)
+	if !t.modest {
+		places, t.rest, t.habit = int64(p.Abreast), p.Rest, p.habitOf(t.name)
+	}
+	cost := max(1, t.line.cost.Load())
+	ahead := t.line.booked.Add(cost) - cost
+	defer t.line.booked.Add(-cost)
+	if p.MaxWait > 0 && p.timeFor(ahead, t.habit) > p.MaxWait {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
+	}
+	if err := t.line.front.Acquire(ctx, places); err != nil {
+		return err
+	}
+	t.began, t.cost = time.Now(), max(1, t.line.cost.Load())
+	t.next = time.AfterFunc(t.remaining(), sync.OnceFunc(func() { t.line.front.Release(places) }))
+	return nil
 }
 
 // remaining is how much longer the request may hold up its line.
@@ -54,7 +75,7 @@ func (t *Turn) End() {
 	t.ended.Do(func() {
 		t.pacer.leave(t)
 		if t.next != nil {
-			t.next.Reset(min(t.remaining(), time.Duration(t.pacer.Rest)*time.Since(t.began)))
+			t.next.Reset(min(t.remaining(), time.Duration(t.rest)*time.Since(t.began)))
 		}
 	})
 }
