@@ -29,23 +29,29 @@ func (t *term) reconcileNamespace(ctx context.Context, snapshot *tenancy.Snapsho
 	}
 	conformed := namespace.DeepCopy()
 	filters.Conform(snapshot, conformed)
-	if len(conformed.OwnerReferences) > len(namespace.OwnerReferences) {
-		err = t.confirmStays(ctx, conformed.Labels[tenancy.TenantLabel])
-	}
+	err = t.confirmNewOwners(ctx, namespace.OwnerReferences, conformed.OwnerReferences)
 	if err == nil && !equality.Semantic.DeepEqual(namespace, conformed) {
 		_, err = t.Clients.Typed.CoreV1().Namespaces().Update(ctx, conformed, metav1.UpdateOptions{})
 	}
 	return errors.Join(err, t.reconcileBindings(ctx, namespace, snapshot.Tenant(namespace.Labels[tenancy.TenantLabel])))
 }
 
-// confirmStays asks the API server before an owner reference is added. The snapshot may not yet show a delete with
+// confirmNewOwners asks the API server before an owner reference is added. The snapshot may not yet show a delete with
 // --cascade=orphan, and putting back a reference that it took off would delete the namespace.
-func (t *term) confirmStays(ctx context.Context, name string) error {
-	tenant, err := t.Clients.Metadata.Resource(tenancy.Tenants).Get(ctx, name, metav1.GetOptions{})
-	if err == nil && tenant.DeletionTimestamp != nil {
-		err = fmt.Errorf("the Tenant %q is being deleted", name)
+func (r *Reconciler) confirmNewOwners(ctx context.Context, old, next []metav1.OwnerReference) error {
+	for _, owner := range next {
+		if slices.ContainsFunc(old, func(had metav1.OwnerReference) bool { return had.UID == owner.UID }) {
+			continue
+		}
+		tenant, err := r.Clients.Metadata.Resource(tenancy.Tenants).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if tenant.DeletionTimestamp != nil || tenant.UID != owner.UID {
+			return fmt.Errorf("the Tenant %q is being deleted or has been replaced", owner.Name)
+		}
 	}
-	return err
+	return nil
 }
 
 // bindingName ends in a checksum of the rest. We know our RoleBindings by that, since a label can be taken off
