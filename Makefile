@@ -27,9 +27,10 @@ e2e-all:
 	TENANTGATE_KUBERNETES=1.34 $(MAKE) e2e
 	TENANTGATE_KUBERNETES=1.37 $(MAKE) e2e
 
+# By default, minimizing one new input may take a minute, which is all of a short run.
 fuzz:
 	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
-		echo "$$target"; go test "./$$(dirname "$$file")" -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME); \
+		echo "$$target"; go test "./$$(dirname "$$file")" -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=10x; \
 	done
 
 # The linter's shared cache goes by file content but holds paths, so a second checkout would be given the first one's findings.

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
@@ -27,6 +29,16 @@ func TestAPIServerGoesAwayAndComesBack(t *testing.T) {
 	watch, late := ann.watch(nodes+"?watch=1"), got(s.NewServer(t.Context(), cluster.Proxy))
 	watch.expect("ADDED @n-a")
 
+	// The open informer goes on. After the outage it will not come back, though the others do.
+	roles := s.Client.RbacV1().ClusterRoles()
+	role := got(roles.Get(t.Context(), cluster.Proxy, metav1.GetOptions{}))
+	role.ResourceVersion = ""
+	narrowed := role.DeepCopy()
+	for i, rule := range narrowed.Rules {
+		narrowed.Rules[i].Resources = slices.DeleteFunc(rule.Resources, func(resource string) bool { return resource == "rolebindings" })
+	}
+	got(roles.Update(t.Context(), narrowed, metav1.UpdateOptions{}))
+
 	s.API.Kill()
 	watch.expect("END")
 	ann.get(namespaces + "/@a-1/pods").fails(502)
@@ -43,6 +55,15 @@ func TestAPIServerGoesAwayAndComesBack(t *testing.T) {
 	ann.via(late).get(nodes).fails(503, "not ready")
 
 	check(t, s.StartAPI(t.Context()))
+	for replica, cause := range map[*cluster.Server]string{s.proxy: "has been cut off", late: "is not filled yet"} {
+		becomes(t, patience, cause, func() bool {
+			return strings.Contains(ann.via(replica).get(nodes).body, "the cache of rolebindings "+cause)
+		}, true)
+		ann.via(replica).get(nodes).fails(503)
+		equal(t, "readiness", readiness(replica), 503)
+		ann.via(replica).comesToSee(patience, namespaces+"/@a-1/pods", "")
+	}
+	got(roles.Update(t.Context(), role, metav1.UpdateOptions{}))
 	for _, replica := range []*cluster.Server{s.proxy, late} {
 		ann.via(replica).comesToSee(patience, nodes, "@n-a")
 	}

@@ -1,0 +1,123 @@
+package nodewrite
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenantgate/tenantgate/internal/filters"
+	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+const fuzzedNode = `{"apiVersion":"v1","kind":"Node","metadata":{"name":"n","resourceVersion":"1","labels":{"pool":"a","secure.x":"1","open":"1"},"annotations":{"secure.y":""}},
+"spec":{"taints":[{"key":"secure.t","effect":"NoSchedule"}]}}`
+
+const harmless = `{"metadata":{"labels":{"open":"2"}}}`
+
+// guarded picks out, without the guard's help, all that a tenant may not change.
+func guarded(node corev1.Node) []any {
+	open := func(key, _ string) bool { return !strings.HasPrefix(key, "secure.") }
+	labels, annotations := maps.Collect(maps.All(node.Labels)), maps.Collect(maps.All(node.Annotations))
+	maps.DeleteFunc(labels, func(key, value string) bool { return open(key, value) && key != "pool" })
+	maps.DeleteFunc(annotations, open)
+	taints := slices.DeleteFunc(append([]corev1.Taint{}, node.Spec.Taints...), func(t corev1.Taint) bool { return open(t.Key, "") })
+	return []any{labels, annotations, taints, len(node.Finalizers), len(node.OwnerReferences), node.Spec.ProviderID, node.Spec.PodCIDR}
+}
+
+// Whatever a patch says, the request that we make of it leaves every protected key as it was.
+func FuzzNodePatch(f *testing.F) {
+	for _, patch := range []string{
+		`{"metadata":{"labels":null}}`, `{"metadata":{"labels":{"$patch":"replace","open":"2"},"annotations":{"secure.y":null}}}`,
+		`[{"op":"move","from":"/metadata/labels/pool","path":"/metadata/labels/secure.z"}]`, `{"spec":{"taints":[],"providerID":"x"}}`,
+		`{"spec":{"taints":[{"key":"secure.t","effect":"NoExecute"},{"key":"open","effect":"NoSchedule"}]}}`, harmless,
+	} {
+		f.Add([]byte(patch))
+	}
+	tenant := &unstructured.Unstructured{}
+	if err := tenant.UnmarshalJSON([]byte(`{"apiVersion":"capsule.clastix.io/v1beta2","kind":"Tenant","spec":{"nodeSelector":{"pool":"a"}},"metadata":{"name":"a",
+"annotations":{"capsule.clastix.io/forbidden-nodes-labels-regexp":"^secure\\.","capsule.clastix.io/forbidden-nodes-annotations-regexp":"^secure\\."}}}`)); err != nil {
+		f.Fatal(err)
+	}
+	snapshot := tenancy.Empty(tenancy.Options{}).With(tenant)
+	var written atomic.Pointer[corev1.Node]
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		node, err := patched(types.PatchType(r.Header.Get("Content-Type")), body, r.Method == http.MethodGet)
+		if err != nil {
+			http.Error(w, "", http.StatusBadRequest)
+			return
+		}
+		if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") {
+			written.Store(&node)
+		}
+		_ = json.NewEncoder(w).Encode(node)
+	}))
+	f.Cleanup(server.Close)
+	client, err := upstream.New(&rest.Config{Host: server.URL}, func() {})
+	if err != nil {
+		f.Fatal(err)
+	}
+	before, _ := patched("", nil, true)
+	f.Fuzz(func(t *testing.T, patch []byte) {
+		for _, patchType := range []types.PatchType{types.MergePatchType, types.StrategicMergePatchType, types.JSONPatchType} {
+			for _, strip := range []bool{false, true} {
+				written.Store(nil)
+				response, err := (&Writer{Client: client, Strip: strip}).Do(t.Context(), Write{
+					Request:  filters.Request{Verb: "patch", GroupVersionResource: tenancy.Nodes, Name: "n"},
+					Decision: filters.Decision{Restricted: true}, Snapshot: snapshot,
+					Original: upstream.Request{Method: http.MethodPatch, Path: "/api/v1/nodes/n", Header: http.Header{"Content-Type": {string(patchType)}}, Body: patch},
+				})
+				if err == nil {
+					_ = response.Body.Close()
+				}
+				after := written.Load()
+				if after != nil && !reflect.DeepEqual(guarded(*after), guarded(before)) {
+					t.Fatalf("%s as %s leaves %+v", patch, patchType, after)
+				}
+				if string(patch) == harmless && patchType != types.JSONPatchType && (after == nil || after.Labels["open"] != "2") {
+					t.Fatalf("a harmless patch as %s leaves %+v: %v", patchType, after, err)
+				}
+			}
+		}
+	})
+}
+
+// patched does what the API server does: it applies a patch with the same libraries, and passes the node through its type.
+func patched(patchType types.PatchType, patch []byte, unchanged bool) (node corev1.Node, err error) {
+	defer func() {
+		// Their panics are not under test.
+		if recover() != nil {
+			err = errors.New("the patch is malformed")
+		}
+	}()
+	data := []byte(fuzzedNode)
+	switch {
+	case unchanged:
+	case patchType == types.MergePatchType:
+		data, err = jsonpatch.MergePatch(data, patch)
+	case patchType == types.StrategicMergePatchType:
+		data, err = strategicpatch.StrategicMergePatch(data, patch, corev1.Node{})
+	default:
+		operations, _ := jsonpatch.DecodePatch(patch)
+		data, err = operations.Apply(data)
+	}
+	err = errors.Join(err, utiljson.Unmarshal(data, &node))
+	return node, err
+}
