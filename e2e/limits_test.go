@@ -151,6 +151,7 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 	sharing.expect("MODIFIED @b-1/c")
 	leave()
 	ann.comesToSee(patience, d, "@a-1/d")
+	ann.watch(d + "&watch=1").expect("ADDED @a-1/d")
 }
 
 func TestAStalledRequestTimesOut(t *testing.T) {

@@ -16,18 +16,14 @@ type Budget struct {
 func (b Budget) openObjects() *fair.Tab { return b.Objects.Open(b.Account) }
 
 // gauge charges for an object as its bytes come, so that many readers cannot all take in a large one
-// before the first is refused.
+// before the first is refused. It must be closed.
 type gauge struct {
-	budget  Budget
-	from    io.Reader
+	from io.Reader
+	open func() *fair.Tab
+
 	tab     *fair.Tab
 	pending int64
 	refusal error
-}
-
-// gauge returns one that must be closed.
-func (b Budget) gauge(from io.Reader) *gauge {
-	return &gauge{budget: b, from: from, tab: b.openObjects()}
 }
 
 func (g *gauge) Read(buffer []byte) (int, error) {
@@ -35,7 +31,12 @@ func (g *gauge) Read(buffer []byte) (int, error) {
 		return 0, g.refusal
 	}
 	n, err := g.from.Read(buffer)
-	g.pending += int64(n)
+	if n == 0 {
+		return 0, err
+	}
+	if g.pending += int64(n); g.tab == nil {
+		g.tab = g.open()
+	}
 	if g.refusal = g.tab.Reach(g.pending); g.refusal != nil {
 		return 0, g.refusal
 	}
@@ -48,7 +49,7 @@ func (g *gauge) reuse() { g.pending = 0 }
 // handOver marks the end of an object that lives on, and returns its charge.
 func (g *gauge) handOver() *fair.Tab {
 	charge := g.tab
-	g.tab, g.pending = g.budget.openObjects(), 0
+	g.tab, g.pending = nil, 0
 	return charge
 }
 

@@ -18,7 +18,7 @@ func TestAGaugeChargesForTheLargestItemNotTheSum(t *testing.T) {
 	budget := budgetOf(1 << 20)
 	list := func(items, size int) (*gauge, error) {
 		item := `{"data":"` + strings.Repeat("x", size) + `"},`
-		body := budget.gauge(strings.NewReader(`{"kind":"List","items":[` + strings.Repeat(item, items) + `{}]}`))
+		body := &gauge{from: strings.NewReader(`{"kind":"List","items":[` + strings.Repeat(item, items) + `{}]}`), open: budget.openObjects}
 		_, err := wire.ReadList(body, wire.JSON, func(wire.Shape, wire.Item) error {
 			body.reuse()
 			return nil

@@ -1,9 +1,9 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,9 +23,6 @@ const (
 	spareBacklog = 32 << 20
 )
 
-// errBehind tells a subscriber that the feed has dropped events that it had not read.
-var errBehind = errors.New("the subscriber fell behind")
-
 // feed is one upstream watch, whose events any number of subscribers read in order, each at its own pace.
 type feed struct {
 	key feedKey
@@ -42,7 +39,7 @@ type feed struct {
 	room   sync.Cond
 	events []wire.Event
 	size   int
-	// overhang is the charge for the last event, while that takes the feed past its backlog.
+	// overhang is the charge for what the feed keeps past its backlog.
 	overhang *fair.Tab
 	// dropped counts the events before events[0], and floor is the revision of the last of them.
 	dropped int
@@ -51,20 +48,9 @@ type feed struct {
 	furthest    int
 	err         error
 	subscribers map[*subscription]struct{}
+	payer       *subscription
 	// byNamespace holds whom an event should wake. The others come by on their next tick.
 	byNamespace map[string][]*subscription
-}
-
-// subscription is one reader's place in a feed.
-type subscription struct {
-	feed       *feed
-	namespaces []string
-	wake       chan struct{}
-	cursor     int
-	// missed is true once the feed has dropped an unread event of those namespaces.
-	missed bool
-	// opener is true if the feed was started from this subscriber's revision, so that its errors are theirs.
-	opener bool
 }
 
 func newFeed(from revision) *feed {
@@ -86,25 +72,33 @@ func (f *feed) run(ctx context.Context, client *upstream.Client, request feedReq
 	defer answer.Body.Close()
 	f.encoding = answer.encoding
 	close(f.ready)
-	body := request.budget.gauge(answer.Body)
+	body := &gauge{from: answer.Body, open: f.openCharge}
 	defer body.close()
 	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error { return f.add(event, body.handOver()) }))
 }
 
+// openCharge says who pays for an event while it is read: the opener, who may have many feeds, or else another subscriber.
+func (f *feed) openCharge() *fair.Tab {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.payer.budget.openObjects()
+}
+
+// add closes the charge for the event once it has room for it.
 func (f *feed) add(event wire.Event, charge *fair.Tab) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for f.size > f.backlog() && f.err == nil {
 		// The fastest subscriber sets the pace, so a slow one delays nobody else.
-		if f.furthest > f.dropped || !f.oldestIsWanted() {
+		if f.furthest > f.dropped || f.wantsOldest() == nil {
 			f.dropOldest()
 		} else {
 			f.wakeAll()
 			f.room.Wait()
 		}
 	}
-	f.overhang.Close()
-	f.events, f.size, f.overhang = append(f.events, event), f.size+event.Size(), charge
+	charge.Close()
+	f.events, f.size = append(f.events, event), f.size+event.Size()
 	if event.Type != watch.Bookmark {
 		for _, s := range f.byNamespace[event.Namespace] {
 			s.signal()
@@ -122,24 +116,37 @@ func (f *feed) backlog() int {
 	return min(size, maxBacklog)
 }
 
-// trim drops what is past the backlog and of no use, so that a quiet feed does not sit on one large event.
+// trim drops what is past the backlog, unless a subscriber wants it and can pay for it.
 func (f *feed) trim() {
-	for f.size > f.backlog() && !f.oldestIsWanted() {
-		f.dropOldest()
-	}
-	if f.size <= f.backlog() {
-		f.overhang.Close()
+	f.overhang.Close()
+	for backlog := f.backlog(); f.size > backlog; {
+		s := f.wantsOldest()
+		if s == nil {
+			f.dropOldest()
+			continue
+		}
+		f.overhang = s.budget.openObjects()
+		if s.lost = f.overhang.Take(int64(f.size - backlog)); s.lost == nil {
+			return
+		}
 	}
 }
 
-func (f *feed) oldestIsWanted() bool {
-	return slices.ContainsFunc(f.byNamespace[f.events[0].Namespace], func(s *subscription) bool { return s.cursor <= f.dropped && !s.missed })
+func (f *feed) wantsOldest() *subscription {
+	for _, s := range f.byNamespace[f.events[0].Namespace] {
+		if s.cursor <= f.dropped && s.lost == nil {
+			return s
+		}
+	}
+	return nil
 }
 
 func (f *feed) dropOldest() {
 	oldest := &f.events[0]
 	for _, s := range f.byNamespace[oldest.Namespace] {
-		s.missed = s.missed || s.cursor <= f.dropped
+		if s.cursor <= f.dropped {
+			s.lost = cmp.Or(s.lost, errBehind)
+		}
 	}
 	f.size, f.floor = f.size-oldest.Size(), parseRevision(oldest.ResourceVersion)
 	*oldest = wire.Event{}
@@ -167,91 +174,9 @@ func (f *feed) wakeAll() {
 	}
 }
 
-func (s *subscription) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
-
 // reach returns the oldest revision that the feed can serve from, and false once it has ended.
 func (f *feed) reach() (revision, bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.floor, f.err == nil
-}
-
-// join returns nil if the feed does not hold all events after the revision.
-func (f *feed) join(from revision, namespaces []string) *subscription {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.err != nil || from < f.floor {
-		return nil
-	}
-	s := &subscription{feed: f, namespaces: namespaces, wake: make(chan struct{}, 1), cursor: f.dropped}
-	if i := slices.IndexFunc(f.events, func(e wire.Event) bool { return parseRevision(e.ResourceVersion) > from }); i >= 0 {
-		s.cursor += i
-	} else {
-		s.cursor += len(f.events)
-	}
-	f.subscribers[s] = struct{}{}
-	for _, namespace := range namespaces {
-		f.byNamespace[namespace] = append(f.byNamespace[namespace], s)
-	}
-	s.signal()
-	return s
-}
-
-// leave reports whether that was the last subscriber.
-func (s *subscription) leave() bool {
-	f := s.feed
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.subscribers, s)
-	// The reader may be waiting for this one.
-	f.room.Signal()
-	for _, namespace := range s.namespaces {
-		rest := slices.DeleteFunc(f.byNamespace[namespace], func(other *subscription) bool { return other == s })
-		if f.byNamespace[namespace] = rest; len(rest) == 0 {
-			delete(f.byNamespace, namespace)
-		}
-	}
-	f.trim()
-	return len(f.subscribers) == 0
-}
-
-// next returns the next event that is a bookmark or in one of the subscriber's namespaces. With none waiting
-// it returns false. Either way, passed is the revision of the last event that it stepped over, or zero.
-func (s *subscription) next() (event wire.Event, passed revision, ok bool, err error) {
-	f := s.feed
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if s.missed {
-		return event, 0, false, errBehind
-	}
-	if s.cursor < f.dropped {
-		s.cursor, passed = f.dropped, f.floor
-	}
-	skipped := ""
-	for !ok && s.cursor < f.dropped+len(f.events) {
-		candidate := &f.events[s.cursor-f.dropped]
-		s.cursor++
-		if _, wanted := slices.BinarySearch(s.namespaces, candidate.Namespace); wanted || candidate.Type == watch.Bookmark {
-			event, ok = *candidate, true
-		} else {
-			skipped = candidate.ResourceVersion
-		}
-	}
-	if s.cursor > f.furthest {
-		f.furthest = s.cursor
-		f.room.Signal()
-	}
-	f.trim()
-	if skipped != "" {
-		passed = parseRevision(skipped)
-	}
-	if !ok {
-		err = f.err
-	}
-	return event, passed, ok, err
 }

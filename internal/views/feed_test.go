@@ -8,6 +8,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/tenantgate/tenantgate/internal/wire"
@@ -29,7 +30,7 @@ func sharedFeed(peers int64) *feed {
 func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := sharedFeed(1)
-		reading, stalled, idle := f.join(0, []string{"a"}), f.join(0, []string{"a"}), f.join(0, []string{"b"})
+		reading, stalled, idle := f.join(0, []string{"a"}, budgetOf(1<<30)), f.join(0, []string{"a"}, budgetOf(1<<30)), f.join(0, []string{"b"}, budgetOf(1<<30))
 		const burst = 50
 		go func() {
 			for at := range burst {
@@ -54,7 +55,7 @@ func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 func TestManyFeedsKeepLittleEach(t *testing.T) {
 	for peers, want := range map[int64]int{1: 20, 2000: 0} {
 		f := sharedFeed(peers)
-		f.join(0, []string{"b"})
+		f.join(0, []string{"b"}, budgetOf(1<<30))
 		for at := range 50 {
 			_ = f.add(largeEvent("a", at+1), nil)
 		}
@@ -64,26 +65,33 @@ func TestManyFeedsKeepLittleEach(t *testing.T) {
 	}
 }
 
-func TestAnEventPastTheBacklogIsChargedWhileItIsKept(t *testing.T) {
-	for name, release := range map[string]func(*subscription){
-		"until it is read":        func(s *subscription) { _, _, _, _ = s.next() },
-		"until its reader leaves": func(s *subscription) { s.leave() },
-	} {
-		budget, f := budgetOf(1), newFeed(0)
-		s := f.join(0, []string{"a"})
-		add := func(namespace string) error {
-			charge := budget.openObjects()
-			if err := charge.Take(1); err != nil {
-				return err
-			}
-			return f.add(largeEvent(namespace, 1), charge)
-		}
-		if err := errors.Join(add("unwanted"), add("a")); err != nil || budget.openObjects().Take(1) == nil {
-			t.Errorf("%s: nothing is charged: %v", name, err)
-		}
-		release(s)
-		if err := budget.openObjects().Take(1); err != nil {
-			t.Errorf("%s: %v", name, err)
-		}
+func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
+	const limit = 1 << 20
+	charged := func(s *subscription) bool {
+		all := s.budget.openObjects()
+		defer all.Close()
+		return all.Take(limit) != nil
+	}
+	f := newFeed(0)
+	opener, stalled := f.join(0, []string{"a"}, budgetOf(limit)), f.join(0, []string{"a"}, budgetOf(limit))
+	if err := f.add(largeEvent("a", 1), nil); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, ok, _ := opener.next(); !ok || charged(opener) || !charged(stalled) {
+		t.Errorf("read: %t. The reader is charged: %t, and the other: %t", ok, charged(opener), charged(stalled))
+	}
+	if stalled.leave(); charged(stalled) {
+		t.Error("one who has left is charged")
+	}
+
+	poor := f.join(1, []string{"b"}, budgetOf(1000))
+	if err := f.add(largeEvent("b", 2), nil); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, _, err := poor.next(); !apierrors.IsRequestEntityTooLargeError(err) || f.size > 0 {
+		t.Errorf("one who cannot pay is told %v, and %d bytes are kept", err, f.size)
+	}
+	if opener.leave(); f.payer != poor {
+		t.Error("the opener pays after leaving")
 	}
 }

@@ -35,8 +35,7 @@ type feedRequest struct {
 	from       revision
 	namespaces []string
 	// fresh asks for a new upstream watch even if there is one to join.
-	fresh bool
-	// budget pays for a feed that this request opens. When it cannot, the other subscribers open their own.
+	fresh  bool
 	budget Budget
 }
 
@@ -72,14 +71,14 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		if best := fs.deepest(f.key, 0); best != nil && !request.fresh {
-			if s := best.join(request.from, request.namespaces); s != nil {
+			if s := best.join(request.from, request.namespaces, request.budget); s != nil {
 				return s
 			}
 		}
 		fs.shared[f.key] = append(fs.shared[f.key], f)
 		fs.sharing.Add(1)
 	}
-	s := f.join(request.from, request.namespaces)
+	s := f.join(request.from, request.namespaces, request.budget)
 	s.opener = true
 
 	request.Watch, request.Query = true, maps.Clone(request.Query)
@@ -114,7 +113,7 @@ func (fs *feeds) merge(s *subscription, at revision) *subscription {
 	var moved *subscription
 	if len(fs.shared[s.feed.key]) > 1 {
 		if best := fs.deepest(s.feed.key, provenAfter); best != nil && best != s.feed {
-			moved = best.join(at, s.namespaces)
+			moved = best.join(at, s.namespaces, s.budget)
 		}
 	}
 	fs.mu.Unlock()

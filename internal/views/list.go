@@ -40,7 +40,7 @@ func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header()["Warning"] = s.warnings
 	setContent(w.Header(), body.Encoding, body.Size())
-	sendList(w, r, body.Size(), body.Send)
+	rd.sendList(w, r, body.Size(), body.Send)
 	return nil
 }
 

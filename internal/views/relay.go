@@ -68,7 +68,7 @@ func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, er
 	if start.Len() > gzipThreshold {
 		w.Header().Del("Content-Length")
 	}
-	sendList(w, r, start.Len(), func(to io.Writer) error {
+	rd.sendList(w, r, start.Len(), func(to io.Writer) error {
 		if _, err := to.Write(start.Bytes()); err != nil || start.Len() <= gzipThreshold {
 			return err
 		}

@@ -166,7 +166,7 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 	cursor := s.cursorFor(namespace)
 	for {
 		var stopped error
-		body := s.Budget.gauge(answer.Body)
+		body := &gauge{from: answer.Body, open: s.Budget.openObjects}
 		head, err := wire.ReadList(body, answer.encoding, func(shape wire.Shape, item wire.Item) error {
 			body.reuse()
 			// The API server's cursor names the last object of a chunk, which only an exact selector keeps ours.

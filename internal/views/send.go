@@ -11,8 +11,12 @@ import (
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
-// gzipThreshold is the API server's.
-const gzipThreshold = 128 << 10
+const (
+	// gzipThreshold is the API server's.
+	gzipThreshold = 128 << 10
+	// compressors is how many lists are compressed at a time. Each takes a megabyte until its client has read it.
+	compressors = 32
+)
 
 var gzipWriters = sync.Pool{New: func() any {
 	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
@@ -26,9 +30,10 @@ func setContent(header http.Header, encoding wire.Encoding, size int) {
 }
 
 // sendList writes a body of at least some size.
-func sendList(w http.ResponseWriter, r *http.Request, size int, body func(io.Writer) error) {
+func (s *Server) sendList(w http.ResponseWriter, r *http.Request, size int, body func(io.Writer) error) {
 	var err error
-	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") && s.compressing.TryAcquire(1) {
+		defer s.compressing.Release(1)
 		err = sendCompressed(w, body)
 	} else {
 		err = body(w)

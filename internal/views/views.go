@@ -10,6 +10,7 @@ import (
 	"path"
 	"strconv"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
@@ -27,15 +28,16 @@ import (
 
 // Server serves filtered reads.
 type Server struct {
-	client  *upstream.Client
-	store   *tenancy.Store
-	feeds   *feeds
-	history *history
+	client      *upstream.Client
+	store       *tenancy.Store
+	feeds       *feeds
+	history     *history
+	compressing *semaphore.Weighted
 }
 
 // NewServer does no I/O.
 func NewServer(client *upstream.Client, store *tenancy.Store) *Server {
-	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory()}
+	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory(), compressing: semaphore.NewWeighted(compressors)}
 }
 
 // UpstreamWatches returns how many watches of the API server feed the filtered ones.

@@ -121,12 +121,6 @@ func (wr *watcher) hold(_ wire.Shape, item wire.Item) error {
 }
 
 func (wr *watcher) send(change watch.EventType, shape wire.Shape, item wire.Item) error {
-	// The event is held for as long as the client takes to read it.
-	sending := wr.Budget.openObjects()
-	if err := sending.Take(int64(item.Size())); err != nil {
-		return err
-	}
-	defer sending.Close()
 	if change == watch.Deleted {
 		delete(wr.held, item.Name)
 	} else {
@@ -223,6 +217,12 @@ func (wr *watcher) deliver(ctx context.Context, event wire.Event) error {
 	if event.Type == watch.Bookmark {
 		return wr.bookmark(event.Shape)
 	}
+	// The event is held for as long as the client takes to read it.
+	sending := wr.Budget.openObjects()
+	if err := sending.Take(int64(event.Size())); err != nil {
+		return err
+	}
+	defer sending.Close()
 	admitted := wr.view.Admits(event.Namespace, event.Name, event.Labels)
 	switch held := wr.held.Has(event.Name); {
 	case admitted && (wr.held == nil || held):

@@ -19,6 +19,9 @@ type decoder struct {
 	source bytes.Buffer
 }
 
+// largeItem is the size past which we let a decoder go, since it never shrinks its buffer.
+const largeItem = 32 << 10
+
 // The pools are apart because a decoder on a stream keeps a buffer worth reusing, and one on a slice does not.
 var (
 	streamDecoders = sync.Pool{New: func() any { return &decoder{} }}
@@ -156,9 +159,18 @@ func (i *Item) readJSONMetadata(d *decoder, key []byte) error {
 
 func readJSONList(r io.Reader, each func(Shape, Item) error) (Head, error) {
 	d, _ := streamDecoders.Get().(*decoder)
-	defer streamDecoders.Put(d)
 	d.Reset(r, lenient...)
-	return d.list(each)
+	largest, stopped := 0, false
+	head, err := d.list(func(shape Shape, item Item) error {
+		err := each(shape, item)
+		largest, stopped = max(largest, item.Size()), err != nil
+		return err
+	})
+	// One that failed may have done so in the middle of a large item.
+	if largest <= largeItem && (err == nil || stopped) {
+		streamDecoders.Put(d)
+	}
+	return head, err
 }
 
 func (d *decoder) list(each func(Shape, Item) error) (Head, error) {

@@ -65,8 +65,6 @@ func ReadEvents(r io.Reader, encoding Encoding, each func(Event) error) error {
 	}
 }
 
-const largeEvent = 32 << 10
-
 func jsonFrames(r io.Reader) func() (metav1.WatchEvent, error) {
 	stream := &decoder{}
 	stream.Reset(r, lenient...)
@@ -80,8 +78,7 @@ func jsonFrames(r io.Reader) func() (metav1.WatchEvent, error) {
 			}
 			return d.skip()
 		})
-		if len(frame.Object.Raw) > largeEvent {
-			// A decoder never shrinks its buffer, and a watch lasts long.
+		if len(frame.Object.Raw) > largeItem {
 			r = io.MultiReader(bytes.NewReader(bytes.Clone(stream.UnreadBuffer())), r)
 			stream = &decoder{}
 			stream.Reset(r, lenient...)

@@ -13,7 +13,7 @@ import (
 func TestEventsOfMixedSizesAllArrive(t *testing.T) {
 	var stream strings.Builder
 	var sent, got []int
-	for _, size := range []int{1, 20 * largeEvent, 2, largeEvent, largeEvent, 3, 2 * largeEvent} {
+	for _, size := range []int{1, 20 * largeItem, 2, largeItem, largeItem, 3, 2 * largeItem} {
 		object := fmt.Sprintf(`{"data":%q}`, strings.Repeat("x", size))
 		fmt.Fprintf(&stream, `{"type":"ADDED","object":%s}`+"\n", object)
 		sent = append(sent, len(object))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -31,12 +32,16 @@ type spool struct {
 
 func (s *spool) Write(data []byte) (int, error) {
 	s.size += len(data)
-	if s.open(); s.memory.Len() > spoolMemory {
-		if err := s.spill(); err != nil {
-			return 0, err
+	s.open()
+	for piece := range slices.Chunk(data, spoolMemory/4) {
+		if s.memory.Len()+len(piece) > spoolMemory {
+			if err := s.spill(); err != nil {
+				return 0, err
+			}
 		}
+		s.memory.Write(piece)
 	}
-	return s.memory.Write(data)
+	return len(data), nil
 }
 
 func (s *spool) open() {
