@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -35,6 +34,7 @@ type serveFlags struct {
 	publishedCA, caConfigMap       string
 	newTokens, newTokenReviews     int64
 	proxy                          proxy.Config
+	limits                         *pflag.FlagSet
 }
 
 func newServeCommand() *cobra.Command {
@@ -48,7 +48,7 @@ func newServeCommand() *cobra.Command {
 			return f.run(command.Context())
 		},
 	}
-	flags, limits := command.Flags(), &f.proxy.Limits
+	flags := command.Flags()
 	f.add(flags, 9001)
 	flags.StringVar(&f.clientCA, "client-ca-file", "", "The CAs to accept client certificates from. Defaults to the cluster's.")
 	flags.StringVar(&f.authenticationConfig, "authentication-config", "", "An AuthenticationConfiguration with OIDC issuers to verify in the proxy.")
@@ -61,22 +61,8 @@ func newServeCommand() *cobra.Command {
 	flags.StringSliceVar(&f.proxy.AllowedOrigins, "cors-allowed-origins", nil, "Patterns of the origins that browsers may call from. Off if empty.")
 	flags.StringVar(&f.publishedCA, "publish-ca-file", "", "A CA file to keep copied into --publish-ca-configmap.")
 	flags.StringVar(&f.caConfigMap, "publish-ca-configmap", "tenantgate-ca", "A ConfigMap in the proxy's namespace.")
-	flags.Int64Var(&limits.BodyBytes, "max-request-body-bytes", 3<<20, "A larger body gets 413.")
-	flags.Int64Var(&limits.HeaderBytes, "max-request-header-bytes", 256<<10, "A larger URL and headers get 431.")
-	flags.Int64Var(&limits.RequestsPerUser, "max-requests-per-user", 200, "A user with this many short requests in flight gets 429.")
-	flags.Int64Var(&limits.WatchesPerUser, "max-watches-per-user", 2000, "A user with this many watches and streams open gets 429.")
-	flags.Int64Var(&limits.BodyBytesPerUser, "max-body-bytes-per-user", 32<<20, "A user for whom this much of request bodies is held gets 429.")
-	flags.Int64Var(&limits.ListBytesPerUser, "max-list-bytes-per-user", 1<<30, "A user for whom this much of filtered lists is held gets 429.")
-	flags.Int64Var(&limits.ObjectBytesPerUser, "max-object-bytes-per-user", 64<<20, "A user whose filtered lists and watches hold this much of objects in memory gets 429.")
-	flags.Int64Var(&limits.GroupShares, "service-account-shares", 5, "How many users' limits a tenant's service accounts have together. So have all anonymous callers.")
-	flags.Int64Var(&f.newTokenReviews, "max-new-token-reviews", 16, "How many tokens get their first review at a time.")
-	flags.Int64Var(&f.newTokens, "max-new-tokens-per-address", 1000, "An address with this many tokens waiting for their first review gets 429.")
-	flags.IntVar(&limits.FairRequests, "fair-requests-per-user", 8, "While others are active, a user with more requests in flight goes in single file.")
-	flags.IntVar(&limits.SustainedRequests, "sustained-requests-per-user", 2, "While others are active, how many requests go side by side of a user who never pauses.")
-	flags.IntVar(&limits.PacedRate, "paced-requests-per-second", 50, "How many requests start from such a file at the least.")
-	flags.DurationVar(&limits.PacedWait, "max-paced-wait", 15*time.Second, "A request gets 429 if those before it in the file may take longer.")
-	flags.DurationVar(&limits.RequestTimeout, "request-timeout", 70*time.Second, "A request that is no watch or stream ends after this. Keep it above the API server's.")
-	flags.DurationVar(&limits.WatchWriteTimeout, "watch-write-timeout", 10*time.Second, "A client that does not read its watch for this long is dropped.")
+	f.limits = f.limitFlags()
+	flags.AddFlagSet(f.limits)
 	return command
 }
 
@@ -104,10 +90,9 @@ func (f *serveFlags) validate(flags *pflag.FlagSet) (err error) {
 	if f.proxy.Groups.Keep, err = tenancy.CompilePattern(f.groupPattern); err != nil {
 		return fmt.Errorf("--impersonation-group-regexp: %w", err)
 	}
-	return positive(flags, "max-staleness", "max-request-body-bytes", "max-request-header-bytes", "max-requests-per-user",
-		"fair-requests-per-user", "paced-requests-per-second", "max-watches-per-user", "max-body-bytes-per-user", "max-list-bytes-per-user",
-		"max-object-bytes-per-user", "service-account-shares", "max-paced-wait", "sustained-requests-per-user", "max-new-token-reviews",
-		"max-new-tokens-per-address", "request-timeout", "watch-write-timeout")
+	names := []string{"max-staleness"}
+	f.limits.VisitAll(func(limit *pflag.Flag) { names = append(names, limit.Name) })
+	return positive(flags, names...)
 }
 
 func (f *serveFlags) run(ctx context.Context) error {

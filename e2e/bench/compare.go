@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 func (b *bench) compareAll(ctx context.Context) error {
@@ -28,13 +29,11 @@ func (b *bench) compareAll(ctx context.Context) error {
 func (b *bench) compare(ctx context.Context, w work) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	if w.busy {
-		go func(admin client) {
-			for ctx.Err() == nil {
-				_ = admin.do(ctx, http.MethodPatch, "/api/v1/namespaces/t199-0", change())
-				time.Sleep(20 * time.Millisecond)
-			}
-		}(b.direct(b.adminToken()))
+	if admin := b.direct(b.adminToken()); w.busy {
+		go wait.Until(func() { _ = admin.do(ctx, http.MethodPatch, "/api/v1/namespaces/t199-0", change()) }, 20*time.Millisecond, ctx.Done())
+	}
+	if other := b.through(b.owner("t1")); w.beside {
+		go wait.Until(func() { _ = other.do(ctx, http.MethodGet, "/version", "") }, 500*time.Millisecond, ctx.Done())
 	}
 	send, err := b.prepare(ctx, w)
 	if err != nil {

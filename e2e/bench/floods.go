@@ -44,18 +44,21 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 	polite, flooder := b.through(b.owner("t0")), b.through(b.owner("t1"))
 	var table strings.Builder
 	table.WriteString("\n| Flood | Its requests /s | p50 ms: alone / during | p99 ms: alone / during | Times |\n| --- | --- | --- | --- | --- |")
+	const nodes, pods = "/api/v1/nodes", "/api/v1/pods"
 	for _, shape := range []struct {
 		clients    int
 		what, path string
+		// prepared floods follow some seconds within the share, which earns them a higher rate.
+		prepared bool
 	}{
-		{64, "list nodes", "/api/v1/nodes"},
-		{64, "list pods with -A", "/api/v1/pods"},
-		{64, "open watches of pods with -A", "/api/v1/pods?watch=1"},
-		{16, "list nodes", "/api/v1/nodes"},
-		{8, "list nodes", "/api/v1/nodes"},
-		{8, "list pods with -A", "/api/v1/pods"},
-		{4, "list nodes", "/api/v1/nodes"},
-		{2, "list pods with -A", "/api/v1/pods"},
+		{64, "list nodes", nodes, false},
+		{64, "list pods with -A", pods, false},
+		{64, "open watches of pods with -A", pods + "?watch=1", false},
+		{16, "list nodes", nodes, false},
+		{8, "list nodes", nodes, false},
+		{8, "list pods with -A", pods, false},
+		{2, "list pods with -A", pods, false},
+		{64, "list nodes, just after two did", nodes, true},
 	} {
 		var calm, during, flood samples
 		send := func(int) error {
@@ -69,8 +72,11 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 			return events.Close()
 		}
 		for range rounds {
-			if err := errors.Join(b.politely(ctx, polite, &calm, pause(round)),
-				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
+			err := b.politely(ctx, polite, &calm, pause(round))
+			if shape.prepared {
+				err = errors.Join(err, new(samples).take(2, round, send))
+			}
+			if err = errors.Join(err, b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
 				return "", err
 			}
 		}

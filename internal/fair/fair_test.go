@@ -111,7 +111,7 @@ func TestALineThatIsNeverIdleGoesTwoAbreast(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 100, Rest: 4}
+				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 1, AbreastRate: 200, Rest: 4}
 				first, _ := pacer.Await(t.Context(), ann)
 				defer first.End()
 				time.Sleep(c.busy)
@@ -153,40 +153,57 @@ func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 func TestALongLineRefusesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const cost, waiters = 5, 3
-		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, MaxWait: (waiters - 1) * cost * time.Second, Strict: true}
+		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, MaxWait: ((waiters-1)*cost + 1) * time.Second, Strict: true}
 		var slow sync.WaitGroup
 		defer slow.Wait()
 		// One is within the share, and one has its turn.
-		for range 2 + waiters {
+		for range 1 + waiters {
 			slow.Go(func() { burst(t, pacer, ann, 1, cost, time.Hour) })
 			synctest.Wait()
 		}
+		slow.Go(func() {
+			if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) {
+				t.Errorf("one that came to wait too long after all got %v", err)
+			}
+		})
+		synctest.Wait()
 		asked := time.Now()
 		if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) || time.Since(asked) != 0 {
 			t.Errorf("after %s, one more got %v", time.Since(asked), err)
 		}
-		time.Sleep((cost + 1) * time.Second)
+		time.Sleep(pacer.MaxWait + time.Second)
 		burst(t, pacer, ann, 1, cost, 0)
 	})
 }
 
-func TestASteadyClientRecoversFromAHiccup(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const perSecond, takes = 80, 20 * time.Millisecond
-		pacer := &Pacer{Share: 8, Abreast: 2, Rate: 50, Rest: 4}
-		var serving sync.WaitGroup
-		took := make([]time.Duration, 30*perSecond)
-		for i := range took {
-			pacer.Notice("ben")
-			each := takes
-			if i/perSecond == 20 {
-				each = time.Second
-			}
-			serving.Go(func() { took[i] = burst(t, pacer, ann, 1, 5, each) })
-			time.Sleep(time.Second / perSecond)
-		}
-		if serving.Wait(); took[len(took)-1] != takes {
-			t.Errorf("nine seconds after the hiccup, a request takes %s", took[len(took)-1])
-		}
-	})
+func TestASteadyClientKeepsUp(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		perSecond, cost int
+		takes, hiccup   time.Duration
+	}{
+		"with seven in flight":      {280, 1, 25 * ms, 25 * ms},
+		"after a hiccup":            {150, 1, 20 * ms, time.Second},
+		"with costly requests, too": {40, 5, 100 * ms, time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 50, AbreastRate: 300, Rest: 4}
+				var serving sync.WaitGroup
+				took := make([]time.Duration, 30*c.perSecond)
+				for i := range took {
+					pacer.Notice("ben")
+					each := c.takes
+					if i/c.perSecond == 20 {
+						each = c.hiccup
+					}
+					serving.Go(func() { took[i] = burst(t, pacer, ann, 1, c.cost, each) })
+					time.Sleep(time.Second / time.Duration(c.perSecond))
+				}
+				if serving.Wait(); took[len(took)-1] != c.takes {
+					t.Errorf("after 30 s, a request takes %s", took[len(took)-1])
+				}
+			})
+		})
+	}
 }

@@ -5,12 +5,8 @@ import (
 	"time"
 )
 
-const (
-	// habitMemory is about how far back a habit looks.
-	habitMemory = 10 * time.Second
-	// maxHabitGain bounds how far a habit raises a Pacer's rate, since a client can build one on purpose.
-	maxHabitGain = 10
-)
+// habitMemory is about how far back a habit looks.
+const habitMemory = 10 * time.Second
 
 // habit is how many requests to the API server a second a line has lately caused within its share. The line
 // is paced at twice that where the Rate is lower, or a steady client would never recover from a hiccup.
@@ -23,6 +19,6 @@ func (h habit) perSecond() float64 {
 	return h.rate * math.Exp(-time.Since(h.at).Seconds()/habitMemory.Seconds())
 }
 
-func (h habit) with(requests int64) habit {
-	return habit{h.perSecond() + float64(requests)/habitMemory.Seconds(), time.Now()}
+func (h habit) with(requests float64) habit {
+	return habit{h.perSecond() + requests/habitMemory.Seconds(), time.Now()}
 }

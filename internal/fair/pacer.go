@@ -25,11 +25,12 @@ type Pacer struct {
 	Share int
 	// Abreast is how many go side by side from a line that is within its share but never idle.
 	Abreast int
-	// Rate is how many a second start from a line at the least, so that a slow request does not stall it.
-	Rate int
+	// Rate is how many a second start from a single file at the least, so that slow requests do not stall it.
+	// AbreastRate is the same for those that go abreast.
+	Rate, AbreastRate int
 	// Rest is how many times its own duration a single file pauses after each request, as far as Rate allows.
 	Rest int
-	// MaxWait, unless zero, refuses a request with 429 if those before it may take longer.
+	// MaxWait, unless zero, is how long a request may stand in line. One that is likely to stand longer gets its 429 at once.
 	MaxWait time.Duration
 	// Strict goes by the Share alone: it paces a party even when no other is there to gain from it, and whatever its habit.
 	Strict bool
@@ -57,11 +58,15 @@ type line struct {
 	inFlight  int
 	busySince time.Time
 	// front has Abreast places for those whose turn it is. Its waiters are served in order.
-	front *semaphore.Weighted
-	// cost is that of the last request, and stands for the next one's until that is known.
-	cost atomic.Int64
-	// booked adds up the costs of the waiters, as they stood when each came.
-	booked atomic.Int64
+	front   *semaphore.Weighted
+	waiting atomic.Int64
+	// costs adds up those of the requests that have stated one, and stated counts them.
+	costs, stated atomic.Int64
+}
+
+// usualCost stands for a request's until that is known.
+func (l *line) usualCost() float64 {
+	return max(1, float64(l.costs.Load())/float64(max(1, l.stated.Load())))
 }
 
 // Await returns when the request may start. With no error, the turn must be ended.
@@ -77,10 +82,13 @@ func (p *Pacer) Await(ctx context.Context, name Line) (*Turn, error) {
 	return turn, nil
 }
 
-// timeFor is the longest that requests of some cost in all may hold up a line.
-func (p *Pacer) timeFor(cost int64, h habit) time.Duration {
-	rate := float64(p.Rate)
-	return time.Duration(float64(cost) * float64(time.Second) / min(max(rate, 2*h.perSecond()), maxHabitGain*rate))
+// perSecond is the least rate of one place at the front of a turn's line.
+func (p *Pacer) perSecond(t *Turn) float64 {
+	if t.modest {
+		return float64(p.AbreastRate) / float64(p.Abreast)
+	}
+	// A client can build a habit on purpose, so one is good for no more than going abreast.
+	return max(float64(p.Rate), min(2*p.habitOf(t.name).perSecond(), float64(p.AbreastRate)))
 }
 
 // Notice says that a party which is never paced is there.

@@ -21,11 +21,10 @@ type Turn struct {
 	modest bool
 	ended  sync.Once
 
-	began time.Time
-	cost  int64
-	// rest and habit are zero but in single file.
-	rest  int
-	habit habit
+	began           time.Time
+	cost, perSecond float64
+	// rest is zero but in single file.
+	rest int
 	// next lets the next in line start. It is nil for a request that did not stand in line.
 	next *time.Timer
 }
@@ -33,35 +32,43 @@ type Turn struct {
 // wait stands in line. A request within the share takes one place at the front, and any other takes them all.
 func (t *Turn) wait(ctx context.Context) error {
 	p, places := t.pacer, int64(1)
-	if !t.modest {
-		places, t.rest, t.habit = int64(p.Abreast), p.Rest, p.habitOf(t.name)
+	if t.perSecond = p.perSecond(t); !t.modest {
+		places, t.rest = int64(p.Abreast), p.Rest
 	}
-	cost := max(1, t.line.cost.Load())
-	ahead := t.line.booked.Add(cost) - cost
-	defer t.line.booked.Add(-cost)
-	if p.MaxWait > 0 && p.timeFor(ahead, t.habit) > p.MaxWait {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
+	ahead := t.line.waiting.Add(1) - 1
+	defer t.line.waiting.Add(-1)
+	if p.MaxWait > 0 {
+		refusal := apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
+		if t.timeFor(float64(ahead)*t.line.usualCost()) > p.MaxWait {
+			return refusal
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, p.MaxWait, refusal)
+		defer cancel()
 	}
-	if err := t.line.front.Acquire(ctx, places); err != nil {
-		return err
+	if t.line.front.Acquire(ctx, places) != nil {
+		return context.Cause(ctx)
 	}
-	t.began, t.cost = time.Now(), max(1, t.line.cost.Load())
+	t.began, t.cost = time.Now(), t.line.usualCost()
 	t.next = time.AfterFunc(t.remaining(), sync.OnceFunc(func() { t.line.front.Release(places) }))
 	return nil
 }
 
-// remaining is how much longer the request may hold up its line.
-func (t *Turn) remaining() time.Duration {
-	return t.pacer.timeFor(t.cost, t.habit) - time.Since(t.began)
+func (t *Turn) timeFor(cost float64) time.Duration {
+	return time.Duration(cost * float64(time.Second) / t.perSecond)
 }
+
+// remaining is how much longer the request may hold up its line.
+func (t *Turn) remaining() time.Duration { return t.timeFor(t.cost) - time.Since(t.began) }
 
 // Costs says how many requests to the API server this one stands for. It may hold its line for as long as those would.
 func (t *Turn) Costs(requests int) {
 	if t == nil {
 		return
 	}
-	t.cost = int64(min(max(1, requests), maxCost))
-	t.line.cost.Store(t.cost)
+	t.cost = float64(min(max(1, requests), maxCost))
+	t.line.stated.Add(1)
+	t.line.costs.Add(int64(t.cost))
 	if t.next != nil {
 		t.next.Reset(t.remaining())
 	}
