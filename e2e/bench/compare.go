@@ -15,7 +15,7 @@ import (
 )
 
 func (b *bench) compareAll(ctx context.Context) error {
-	fmt.Println("\n| Work | Direct /s | Relay | Proxy | p50 ms | p99 ms | Upstream requests | CPU ms: relay / proxy / API server |\n| --- | --- | --- | --- | --- | --- | --- | --- |")
+	fmt.Println("\n| Work | Direct /s | Relay | Proxy | p50 ms | p99 ms | Upstream requests | CPU ms: relay / proxy | The API server's: direct / proxy |\n| --- | --- | --- | --- | --- | --- | --- | --- | --- |")
 	for _, w := range allWork() {
 		if b.only.MatchString(w.name) {
 			if err := b.compare(ctx, w); err != nil {
@@ -44,9 +44,11 @@ func (b *bench) compare(ctx context.Context, w work) error {
 		round, rounds = 10*round, max(1, rounds/10)
 	}
 	var direct, relay, proxy samples
-	var upstream, relayCPU, proxyCPU, serverCPU meter
+	var upstream, relayCPU, proxyCPU, directCPU, serverCPU meter
 	for range rounds {
+		stop := directCPU.start(cpuOf(b.API))
 		err := direct.take(clients, round, send.direct)
+		stop()
 		stops := []func(){relayCPU.start(cpuOf(b.relay))}
 		err = errors.Join(err, relay.take(clients, round, send.relay))
 		stops = append(stops, proxyCPU.start(cpuOf(b.proxy.Process)), serverCPU.start(cpuOf(b.API)), upstream.start(b.upstreamRequests))
@@ -57,10 +59,10 @@ func (b *bench) compare(ctx context.Context, w work) error {
 			stop()
 		}
 	}
-	fmt.Printf("| %s | %.0f | %.2f | %.2f | %.1f / %.1f / %.1f | %.0f / %.0f / %.0f | %.2f | %.2f / %.2f / %.2f |\n", w.name,
+	fmt.Printf("| %s | %.0f | %.2f | %.2f | %.1f / %.1f / %.1f | %.0f / %.0f / %.0f | %.2f | %.2f / %.2f | %.2f / %.2f |\n", w.name,
 		direct.perSecond(), relay.perSecond()/direct.perSecond(), proxy.perSecond()/direct.perSecond(),
 		direct.percentile(50), relay.percentile(50), proxy.percentile(50), direct.percentile(99), relay.percentile(99), proxy.percentile(99),
-		upstream.per(&proxy), relayCPU.per(&relay), proxyCPU.per(&proxy), serverCPU.per(&proxy))
+		upstream.per(&proxy), relayCPU.per(&relay), proxyCPU.per(&proxy), directCPU.per(&direct), serverCPU.per(&proxy))
 	if b.profile == "" {
 		return nil
 	}

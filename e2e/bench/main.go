@@ -59,7 +59,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 	if err := b.load(ctx); err != nil {
 		return err
 	}
-	var flags []string
+	// What follows -- is for the proxy.
+	flags := flag.Args()
 	if b.profile != "" {
 		flags = append(flags, "--profiling")
 	}
