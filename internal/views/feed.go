@@ -129,6 +129,10 @@ func (f *feed) trim() {
 		if s.lost = f.overhang.Take(int64(f.size - backlog)); s.lost == nil {
 			return
 		}
+		if !s.wants(&f.events[len(f.events)-1]) {
+			// Another tenant's event is what does not fit. That may cost this subscriber its place, but not its watch.
+			s.lost = errBehind
+		}
 	}
 }
 

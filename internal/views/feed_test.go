@@ -91,7 +91,20 @@ func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
 	if _, _, _, err := poor.next(); !apierrors.IsRequestEntityTooLargeError(err) || f.size > 0 {
 		t.Errorf("one who cannot pay is told %v, and %d bytes are kept", err, f.size)
 	}
-	if opener.leave(); f.payer != poor {
-		t.Error("the opener pays after leaving")
+	opener.leave()
+	if err := f.openCharge().Take(2000); err == nil {
+		t.Error("the opener still pays for reading after it has left")
+	}
+}
+
+func TestAnothersLargeEventEndsNobodysWatch(t *testing.T) {
+	f := newFeed(0)
+	s := f.join(0, []string{"a"}, budgetOf(1000))
+	small := wire.Event{Type: watch.Added, Item: wire.Item{Namespace: "a"}}
+	if err := errors.Join(f.add(small, nil), f.add(largeEvent("b", 2), nil)); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, _, err := s.next(); !errors.Is(err, errBehind) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -14,8 +14,8 @@ import (
 const (
 	// gzipThreshold is the API server's.
 	gzipThreshold = 128 << 10
-	// compressors is how many lists are compressed at a time. Each takes a megabyte until its client has read it.
-	compressors = 32
+	// compressors is how many of a user's lists are compressed at a time. Each takes a megabyte until its client has read it.
+	compressors = 8
 )
 
 var gzipWriters = sync.Pool{New: func() any {
@@ -30,10 +30,11 @@ func setContent(header http.Header, encoding wire.Encoding, size int) {
 }
 
 // sendList writes a body of at least some size.
-func (s *Server) sendList(w http.ResponseWriter, r *http.Request, size int, body func(io.Writer) error) {
+func (rd *read) sendList(w http.ResponseWriter, r *http.Request, size int, body func(io.Writer) error) {
 	var err error
-	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") && s.compressing.TryAcquire(1) {
-		defer s.compressing.Release(1)
+	compressor := rd.compressing.Open(rd.Budget.Account)
+	defer compressor.Close()
+	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") && compressor.Take(1) == nil {
 		err = sendCompressed(w, body)
 	} else {
 		err = body(w)

@@ -26,6 +26,11 @@ type subscription struct {
 	opener bool
 }
 
+func (s *subscription) wants(event *wire.Event) bool {
+	_, wanted := slices.BinarySearch(s.namespaces, event.Namespace)
+	return wanted
+}
+
 func (s *subscription) signal() {
 	select {
 	case s.wake <- struct{}{}:
@@ -93,7 +98,7 @@ func (s *subscription) next() (event wire.Event, passed revision, ok bool, err e
 	for !ok && s.cursor < f.dropped+len(f.events) {
 		candidate := &f.events[s.cursor-f.dropped]
 		s.cursor++
-		if _, wanted := slices.BinarySearch(s.namespaces, candidate.Namespace); wanted || candidate.Type == watch.Bookmark {
+		if s.wants(candidate) || candidate.Type == watch.Bookmark {
 			event, ok = *candidate, true
 		} else {
 			skipped = candidate.ResourceVersion

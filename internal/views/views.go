@@ -10,7 +10,6 @@ import (
 	"path"
 	"strconv"
 
-	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -32,12 +32,12 @@ type Server struct {
 	store       *tenancy.Store
 	feeds       *feeds
 	history     *history
-	compressing *semaphore.Weighted
+	compressing *fair.Ledger
 }
 
 // NewServer does no I/O.
 func NewServer(client *upstream.Client, store *tenancy.Store) *Server {
-	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory(), compressing: semaphore.NewWeighted(compressors)}
+	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory(), compressing: fair.NewLedger(compressors, 1, "compressors")}
 }
 
 // UpstreamWatches returns how many watches of the API server feed the filtered ones.

@@ -217,22 +217,25 @@ func (wr *watcher) deliver(ctx context.Context, event wire.Event) error {
 	if event.Type == watch.Bookmark {
 		return wr.bookmark(event.Shape)
 	}
-	// The event is held for as long as the client takes to read it.
+	switch admitted, held := wr.view.Admits(event.Namespace, event.Name, event.Labels), wr.held.Has(event.Name); {
+	case admitted && (wr.held == nil || held):
+		return wr.pass(event.Type, event)
+	case admitted && event.Type != watch.Deleted:
+		return wr.pass(watch.Added, event)
+	case held:
+		return wr.sendDeparture(ctx, event.Name)
+	}
+	return nil
+}
+
+// pass sends a feed's event, which is held for as long as the client takes to read it.
+func (wr *watcher) pass(change watch.EventType, event wire.Event) error {
 	sending := wr.Budget.openObjects()
 	if err := sending.Take(int64(event.Size())); err != nil {
 		return err
 	}
 	defer sending.Close()
-	admitted := wr.view.Admits(event.Namespace, event.Name, event.Labels)
-	switch held := wr.held.Has(event.Name); {
-	case admitted && (wr.held == nil || held):
-		return wr.send(event.Type, event.Shape, event.Item)
-	case admitted && event.Type != watch.Deleted:
-		return wr.send(watch.Added, event.Shape, event.Item)
-	case held:
-		return wr.sendDeparture(ctx, event.Name)
-	}
-	return nil
+	return wr.send(change, event.Shape, event.Item)
 }
 
 func (wr *watcher) bookmark(shape wire.Shape) error {
