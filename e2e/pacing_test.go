@@ -25,7 +25,7 @@ func repeat(clients int, pause time.Duration, do func()) (stop func()) {
 // internal/fair tests the timing. This shows who stands in line, by a wait that would be seconds long.
 func TestPacing(t *testing.T) {
 	w := newWorld(t)
-	proxy := w.site.replica(t, "--fair-requests-per-user=1", "--paced-requests-per-second=1", "--sustained-requests-per-second=1")
+	proxy := w.site.replica(t, "--fair-requests-per-user=1", "--paced-requests-per-second=1")
 	const stalled = 6
 	// One stalled request uses up the share, and each of the others holds the line for a second.
 	waits := func(who *actor, path string) bool {
@@ -65,13 +65,13 @@ func TestPacing(t *testing.T) {
 func TestAUserWhoNeverPausesGoesFewAbreast(t *testing.T) {
 	w := newWorld(t)
 	for abreast, waits := range map[string]bool{"1": true, "8": false} {
-		proxy := w.site.replica(t, "--sustained-requests-per-user="+abreast, "--sustained-requests-per-second=1")
+		proxy := w.site.replica(t, "--sustained-requests-per-user="+abreast, "--paced-requests-per-second=1")
 		ann, ben := w.ann.via(proxy), w.ben.via(proxy)
 		ben.status(nodes + "?watch=1")
 		stop := repeat(1, 100*time.Millisecond, func() { ben.status(nodes + "?watch=1") })
 		ann.stall(proxy, "")
 		time.Sleep(200 * time.Millisecond)
-		// Each of these holds a place for a second or more.
+		// Each of these holds a place for a second.
 		for range 4 {
 			ann.stall(proxy, "")
 		}

@@ -25,9 +25,8 @@ func (f *serveFlags) limitFlags() *pflag.FlagSet {
 	flags.Int64Var(&f.newTokenReviews, "max-new-token-reviews", 16, "How many tokens get their first review at a time.")
 
 	flags.IntVar(&limits.FairRequests, "fair-requests-per-user", 8, "While others are active, a user with more requests in flight goes in single file.")
-	flags.IntVar(&limits.PacedRate, "paced-requests-per-second", 50, "How many requests start from such a file at the least.")
 	flags.IntVar(&limits.SustainedRequests, "sustained-requests-per-user", 1, "While others are active, how many requests go side by side of a user who never pauses.")
-	flags.IntVar(&limits.SustainedRate, "sustained-requests-per-second", 100, "How many of such a user's requests start at the least.")
-	flags.DurationVar(&limits.PacedWait, "max-paced-wait", 15*time.Second, "A request gets 429 if those before it in the file may take longer.")
+	flags.IntVar(&limits.PacedRate, "paced-requests-per-second", 100, "How many requests of a user in line start at the least. A list across namespaces counts once for each.")
+	flags.DurationVar(&limits.PacedWait, "max-paced-wait", 15*time.Second, "A request gets 429 if those before it in line may take longer.")
 	return flags
 }

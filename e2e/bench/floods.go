@@ -48,17 +48,14 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 	for _, shape := range []struct {
 		clients    int
 		what, path string
-		// prepared floods follow some seconds within the share, which earns them a higher rate.
-		prepared bool
 	}{
-		{64, "list nodes", nodes, false},
-		{64, "list pods with -A", pods, false},
-		{64, "open watches of pods with -A", pods + "?watch=1", false},
-		{16, "list nodes", nodes, false},
-		{8, "list nodes", nodes, false},
-		{8, "list pods with -A", pods, false},
-		{2, "list pods with -A", pods, false},
-		{64, "list nodes, just after two did", nodes, true},
+		{64, "list nodes", nodes},
+		{64, "list pods with -A", pods},
+		{64, "open watches of pods with -A", pods + "?watch=1"},
+		{16, "list nodes", nodes},
+		{8, "list nodes", nodes},
+		{8, "list pods with -A", pods},
+		{2, "list pods with -A", pods},
 	} {
 		var calm, during, flood samples
 		send := func(int) error {
@@ -72,11 +69,8 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 			return events.Close()
 		}
 		for range rounds {
-			err := b.politely(ctx, polite, &calm, pause(round))
-			if shape.prepared {
-				err = errors.Join(err, new(samples).take(2, round, send))
-			}
-			if err = errors.Join(err, b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
+			if err := errors.Join(b.politely(ctx, polite, &calm, pause(round)),
+				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
 				return "", err
 			}
 		}

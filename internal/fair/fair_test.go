@@ -111,7 +111,7 @@ func TestALineThatIsNeverIdleGoesTwoAbreast(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 1, AbreastRate: 200, Rest: 4}
+				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 100, Rest: 4}
 				first, _ := pacer.Await(t.Context(), ann)
 				defer first.End()
 				time.Sleep(c.busy)
@@ -129,7 +129,7 @@ func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, Strict: true}
 		var slow sync.WaitGroup
 		slow.Go(func() { burst(t, pacer, ann, 1, maxCost, time.Hour) })
-		time.Sleep(10 * habitMemory)
+		time.Sleep(time.Minute)
 		slow.Go(func() { burst(t, pacer, ann, 1, maxCost, time.Hour) })
 		synctest.Wait()
 		if took := burst(t, pacer, Line{Party: "ben"}, 1, 1, 0); took != 0 {
@@ -176,19 +176,36 @@ func TestALongLineRefusesAtOnce(t *testing.T) {
 	})
 }
 
+func TestALinesUsualCostFollowsItsLatestRequests(t *testing.T) {
+	var l line
+	for range 1000 {
+		l.note(maxCost)
+	}
+	if l.note(1); l.usualCost() < maxCost/2 {
+		t.Errorf("one cheap request made it %.1f", l.usualCost())
+	}
+	for range 3 * costMemory {
+		l.note(1)
+	}
+	if l.usualCost() > 2 {
+		t.Errorf("many left it at %.1f", l.usualCost())
+	}
+}
+
+// At the default flags, whatever stays under the rate.
 func TestASteadyClientKeepsUp(t *testing.T) {
 	const ms = time.Millisecond
 	for name, c := range map[string]struct {
 		perSecond, cost int
 		takes, hiccup   time.Duration
 	}{
-		"with seven in flight":      {280, 1, 25 * ms, 25 * ms},
-		"after a hiccup":            {150, 1, 20 * ms, time.Second},
-		"with costly requests, too": {40, 5, 100 * ms, time.Second},
+		"with seven in flight":      {95, 1, 75 * ms, 75 * ms},
+		"after a hiccup":            {80, 1, 20 * ms, time.Second},
+		"with costly requests, too": {16, 5, 100 * ms, time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 50, AbreastRate: 300, Rest: 4}
+				pacer := &Pacer{Share: 8, Abreast: 1, Rate: 100, Rest: 4}
 				var serving sync.WaitGroup
 				took := make([]time.Duration, 30*c.perSecond)
 				for i := range took {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"k8s.io/utils/lru"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -15,7 +15,8 @@ const (
 	activeFor = time.Second
 	// sustainedAfter is how long a line must have had no idle moment to be more than a burst.
 	sustainedAfter = 100 * time.Millisecond
-	maxHabits      = 10_000
+	// costMemory is about how many requests a line's usual cost looks back on.
+	costMemory = 8
 )
 
 // Pacer makes a party that sends much stand in line. A cap alone would not do:
@@ -25,19 +26,17 @@ type Pacer struct {
 	Share int
 	// Abreast is how many go side by side from a line that is within its share but never idle.
 	Abreast int
-	// Rate is how many a second start from a single file at the least, so that slow requests do not stall it.
-	// AbreastRate is the same for those that go abreast.
-	Rate, AbreastRate int
+	// Rate is how many a second start from one place at the least, so that slow requests do not stall a line.
+	Rate int
 	// Rest is how many times its own duration a single file pauses after each request, as far as Rate allows.
 	Rest int
 	// MaxWait, unless zero, is how long a request may stand in line. One that is likely to stand longer gets its 429 at once.
 	MaxWait time.Duration
-	// Strict goes by the Share alone: it paces a party even when no other is there to gain from it, and whatever its habit.
+	// Strict goes by the Share alone: it paces a party even when no other is there to gain from it.
 	Strict bool
 
-	mu     sync.Mutex
-	lines  map[Line]*line
-	habits *lru.Cache
+	mu    sync.Mutex
+	lines map[Line]*line
 	// modest are the last two parties that sent a request within their share, the latest first.
 	modest [2]sighting
 }
@@ -60,18 +59,22 @@ type line struct {
 	// front has Abreast places for those whose turn it is. Its waiters are served in order.
 	front   *semaphore.Weighted
 	waiting atomic.Int64
-	// costs adds up those of the requests that have stated one, and stated counts them.
-	costs, stated atomic.Int64
+	// cost is a moving average, or nil until a request has stated its own.
+	cost atomic.Pointer[float64]
 }
 
 // usualCost stands for a request's until that is known.
-func (l *line) usualCost() float64 {
-	return max(1, float64(l.costs.Load())/float64(max(1, l.stated.Load())))
+func (l *line) usualCost() float64 { return ptr.Deref(l.cost.Load(), 1) }
+
+// note may lose one of two costs that come at once, which an estimate can bear.
+func (l *line) note(cost float64) {
+	usual := ptr.Deref(l.cost.Load(), cost)
+	l.cost.Store(new(usual + (cost-usual)/costMemory))
 }
 
 // Await returns when the request may start. With no error, the turn must be ended.
 func (p *Pacer) Await(ctx context.Context, name Line) (*Turn, error) {
-	turn := &Turn{pacer: p, name: name, cost: 1}
+	turn := &Turn{pacer: p, name: name}
 	if paced := p.enter(turn); !paced {
 		return turn, nil
 	}
@@ -82,13 +85,9 @@ func (p *Pacer) Await(ctx context.Context, name Line) (*Turn, error) {
 	return turn, nil
 }
 
-// perSecond is the least rate of one place at the front of a turn's line.
-func (p *Pacer) perSecond(t *Turn) float64 {
-	if t.modest {
-		return float64(p.AbreastRate) / float64(p.Abreast)
-	}
-	// A client can build a habit on purpose, so one is good for no more than going abreast.
-	return max(float64(p.Rate), min(2*p.habitOf(t.name).perSecond(), float64(p.AbreastRate)))
+// timeFor is the longest that requests of some cost may hold a place.
+func (p *Pacer) timeFor(cost float64) time.Duration {
+	return time.Duration(cost * float64(time.Second) / float64(p.Rate))
 }
 
 // Notice says that a party which is never paced is there.
@@ -111,7 +110,7 @@ func (p *Pacer) enter(t *Turn) (paced bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.lines == nil {
-		p.lines, p.habits = map[Line]*line{}, lru.New(maxHabits)
+		p.lines = map[Line]*line{}
 	}
 	if t.line = p.lines[t.name]; t.line == nil {
 		t.line = &line{busySince: time.Now(), front: semaphore.NewWeighted(int64(p.Abreast))}
@@ -127,19 +126,10 @@ func (p *Pacer) enter(t *Turn) (paced bool) {
 	return (!t.modest || time.Since(t.line.busySince) > sustainedAfter) && time.Since(p.besides(t.name.Party).at) < activeFor
 }
 
-func (p *Pacer) habitOf(name Line) habit {
-	stored, _ := p.habits.Get(name)
-	h, _ := stored.(habit)
-	return h
-}
-
 func (p *Pacer) leave(t *Turn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t.line.inFlight--; t.line.inFlight == 0 {
 		delete(p.lines, t.name)
-	}
-	if t.modest && !p.Strict {
-		p.habits.Add(t.name, p.habitOf(t.name).with(t.cost))
 	}
 }

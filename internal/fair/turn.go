@@ -21,8 +21,8 @@ type Turn struct {
 	modest bool
 	ended  sync.Once
 
-	began           time.Time
-	cost, perSecond float64
+	began time.Time
+	cost  float64
 	// rest is zero but in single file.
 	rest int
 	// next lets the next in line start. It is nil for a request that did not stand in line.
@@ -32,14 +32,14 @@ type Turn struct {
 // wait stands in line. A request within the share takes one place at the front, and any other takes them all.
 func (t *Turn) wait(ctx context.Context) error {
 	p, places := t.pacer, int64(1)
-	if t.perSecond = p.perSecond(t); !t.modest {
+	if !t.modest {
 		places, t.rest = int64(p.Abreast), p.Rest
 	}
 	ahead := t.line.waiting.Add(1) - 1
 	defer t.line.waiting.Add(-1)
 	if p.MaxWait > 0 {
 		refusal := apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
-		if t.timeFor(float64(ahead)*t.line.usualCost()) > p.MaxWait {
+		if p.timeFor(float64(ahead)*t.line.usualCost()) > p.MaxWait {
 			return refusal
 		}
 		var cancel context.CancelFunc
@@ -54,12 +54,8 @@ func (t *Turn) wait(ctx context.Context) error {
 	return nil
 }
 
-func (t *Turn) timeFor(cost float64) time.Duration {
-	return time.Duration(cost * float64(time.Second) / t.perSecond)
-}
-
 // remaining is how much longer the request may hold up its line.
-func (t *Turn) remaining() time.Duration { return t.timeFor(t.cost) - time.Since(t.began) }
+func (t *Turn) remaining() time.Duration { return t.pacer.timeFor(t.cost) - time.Since(t.began) }
 
 // Costs says how many requests to the API server this one stands for. It may hold its line for as long as those would.
 func (t *Turn) Costs(requests int) {
@@ -67,8 +63,7 @@ func (t *Turn) Costs(requests int) {
 		return
 	}
 	t.cost = float64(min(max(1, requests), maxCost))
-	t.line.stated.Add(1)
-	t.line.costs.Add(int64(t.cost))
+	t.line.note(t.cost)
 	if t.next != nil {
 		t.next.Reset(t.remaining())
 	}

@@ -23,10 +23,7 @@ func newShares(limits Limits) shares {
 		bodies:   ledger(limits.BodyBytesPerUser, "bytes of request bodies in flight"),
 		lists:    ledger(limits.ListBytesPerUser, "bytes of lists in flight. Ask for large ones in pages"),
 		objects:  ledger(limits.ObjectBytesPerUser, "bytes of objects on their way through lists and watches"),
-		pacer: &fair.Pacer{
-			Share: limits.FairRequests, Rate: limits.PacedRate, Rest: 4, MaxWait: limits.PacedWait,
-			Abreast: limits.SustainedRequests, AbreastRate: limits.SustainedRate,
-		},
+		pacer:    &fair.Pacer{Share: limits.FairRequests, Abreast: limits.SustainedRequests, Rate: limits.PacedRate, Rest: 4, MaxWait: limits.PacedWait},
 	}
 }
 

@@ -25,9 +25,9 @@ type Limits struct {
 	ObjectBytesPerUser int64
 	// GroupShares is how many users' limits a tenant's service accounts have together.
 	GroupShares int64
-	// These are the Share, Abreast, Rate, AbreastRate and MaxWait of a fair.Pacer.
-	FairRequests, SustainedRequests, PacedRate, SustainedRate int
-	PacedWait                                                 time.Duration
+	// These are the Share, Abreast, Rate and MaxWait of a fair.Pacer.
+	FairRequests, SustainedRequests, PacedRate int
+	PacedWait                                  time.Duration
 
 	RequestTimeout, WatchWriteTimeout time.Duration
 }
