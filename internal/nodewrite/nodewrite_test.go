@@ -16,6 +16,7 @@ import (
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
@@ -91,12 +92,26 @@ func FuzzNodePatch(f *testing.F) {
 				if after != nil && !reflect.DeepEqual(guarded(*after), guarded(before)) {
 					t.Fatalf("%s as %s leaves %+v", patch, patchType, after)
 				}
+				if after != nil {
+					if err := (filters.NodeGuard{}).Judge(snapshot, untyped(t, before), untyped(t, *after)).Err(tenancy.Nodes.GroupResource(), "n"); err != nil {
+						t.Fatalf("%s as %s is written, but the backstop would refuse it: %v", patch, patchType, err)
+					}
+				}
 				if string(patch) == harmless && patchType != types.JSONPatchType && (after == nil || after.Labels["open"] != "2") {
 					t.Fatalf("a harmless patch as %s leaves %+v: %v", patchType, after, err)
 				}
 			}
 		}
 	})
+}
+
+func untyped(t *testing.T, node corev1.Node) *unstructured.Unstructured {
+	t.Helper()
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&node)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &unstructured.Unstructured{Object: fields}
 }
 
 // patched does what the API server does: it applies a patch with the same libraries, and passes the node through its type.
