@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 var junkTokens = flag.Int("junk", 2000, "How many distinct tokens TestJunkTokens sends.")
@@ -55,25 +57,34 @@ func TestJunkTokens(t *testing.T) {
 	}
 }
 
+// holdAReview sends a junk token whose review lasts until the result is called.
+func (w *world) holdAReview(proxy *cluster.Server, headers ...string) (release func() answer) {
+	w.Helper()
+	token, asked, finish := w.site.Tokens.IssueSlow()
+	answered := make(chan answer, 1)
+	go func() { answered <- w.bearer(token).via(proxy).get(nodes, headers...) }()
+	select {
+	case <-asked:
+	case early := <-answered:
+		w.Fatalf("the token was never reviewed: %s", early.body)
+	}
+	return func() answer {
+		finish()
+		return <-answered
+	}
+}
+
 func TestNewTokensAreLimitedByAddress(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t, "--max-new-tokens-per-address=1", "--trusted-proxy-cidrs=127.0.0.1/32")
 	ann := w.ann.via(proxy)
 	ann.sees(nodes, "@n-a")
 	const busy, other = "X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 192.0.2.1, 192.0.2.2"
-	token, asked, release := w.site.Tokens.IssueSlow()
-	refused := make(chan answer)
-	go func() { refused <- w.bearer(token).via(proxy).get(nodes, busy) }()
-	select {
-	case <-asked:
-	case early := <-refused:
-		t.Fatalf("the token was never reviewed: %s", early.body)
-	}
+	release := w.holdAReview(proxy, busy)
 	w.user("@ann").via(proxy).get(nodes, busy).isOverTheLimit("the address 192.0.2.1 is at the limit of 1 new tokens")
 	equal(t, "a known token", ann.get(nodes, busy).names(), "@n-a")
 	equal(t, "a new one from elsewhere", w.user("@ann").via(proxy).get(nodes, other).names(), "@n-a")
-	release()
-	(<-refused).fails(401)
+	release().fails(401)
 	equal(t, "a new one afterwards", w.user("@ann").via(proxy).get(nodes, busy).names(), "@n-a")
 }
 
@@ -82,19 +93,11 @@ func TestFirstReviewsAreLimitedInAll(t *testing.T) {
 	proxy := w.site.replica(t, "--max-new-token-reviews=1")
 	ann := w.ann.via(proxy)
 	ann.sees(nodes, "@n-a")
-	token, asked, release := w.site.Tokens.IssueSlow()
-	slow, next := make(chan answer, 1), make(chan answer, 1)
-	go func() { slow <- w.bearer(token).via(proxy).get(nodes) }()
-	select {
-	case <-asked:
-	case early := <-slow:
-		t.Fatalf("the token was never reviewed: %s", early.body)
-	}
+	release, next := w.holdAReview(proxy), make(chan answer, 1)
 	go func() { next <- w.ben.via(proxy).get(nodes) }()
 	ann.sees(nodes, "@n-a")
 	time.Sleep(time.Second)
 	equal(t, "new tokens answered meanwhile", len(next), 0)
-	release()
-	(<-slow).fails(401)
+	release().fails(401)
 	equal(t, "the next new token", (<-next).names(), "@n-b")
 }

@@ -129,7 +129,7 @@ func TestALineHoldsUpNobodyElseAndCanBeLeft(t *testing.T) {
 		pacer := &Pacer{Share: 1, Abreast: 1, Rate: 1, Strict: true}
 		var slow sync.WaitGroup
 		slow.Go(func() { burst(t, pacer, ann, 1, maxCost, time.Hour) })
-		time.Sleep(time.Minute)
+		synctest.Wait()
 		slow.Go(func() { burst(t, pacer, ann, 1, maxCost, time.Hour) })
 		synctest.Wait()
 		if took := burst(t, pacer, Line{Party: "ben"}, 1, 1, 0); took != 0 {
