@@ -153,26 +153,3 @@ func TestPaging(t *testing.T) {
 		ann.get(configMaps + "?continue=" + forged).fails(400)
 	}
 }
-
-func TestLargeListsAndGzip(t *testing.T) {
-	w := newWorld(t)
-	for i := range 6 {
-		w.apply(fmt.Sprintf(`{kind: ConfigMap, metadata: {namespace: "@a-%d", name: c%d, labels: {of: "@a"}}, data: {d: %s}}`, 1+i%2, i, strings.Repeat("x", 600_000)))
-	}
-	for _, node := range []string{annsNode, nodes + "/@n-b"} {
-		w.admin.patch(node, `{metadata: {annotations: {d: `+strings.Repeat("x", 100_000)+`}}}`).succeeds()
-	}
-	w.admin.label(nodes+"/@n-b", `pool: "@a"`).succeeds()
-	w.node("@n-c", `pool: "@b"`)
-	// The first is put together from its items, and the second is relayed.
-	for path, selector := range map[string]string{configMaps: "of", nodes: "pool"} {
-		for _, accept := range []string{"Accept: application/json", "Accept: " + protobuf} {
-			want := w.admin.get(path+"?labelSelector="+selector+"%3D@a", accept).comparable()
-			for _, ann := range []*actor{w.ann, w.ann.with(func(c *rest.Config) { c.DisableCompression = true })} {
-				equal(t, path+" equals direct", ann.get(path, accept).comparable() == want, true)
-			}
-		}
-		equal(t, "asked for gzip", w.ann.get(path, "Accept-Encoding: gzip").header.Get("Content-Encoding"), "gzip")
-		equal(t, "not asked", w.ann.get(path, "Accept-Encoding: identity").header.Get("Content-Encoding"), "")
-	}
-}

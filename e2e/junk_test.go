@@ -101,3 +101,21 @@ func TestFirstReviewsAreLimitedInAll(t *testing.T) {
 	release().fails(401)
 	equal(t, "the next new token", (<-next).names(), "@n-b")
 }
+
+func TestNewTokensOfOneAddressArePaced(t *testing.T) {
+	w := newWorld(t)
+	const share, rate = "--fair-new-tokens-per-address=", "--paced-new-tokens-per-second="
+	for flags, waits := range map[[2]string]bool{{share + "1", rate + "1"}: true, {share + "8", rate + "1"}: false, {share + "1", rate + "100"}: false} {
+		proxy, started := w.site.replica(t, flags[:]...), time.Now()
+		// In single file, each of these but the first holds the line for as long as the rate allows.
+		var releases []func() answer
+		for range 4 {
+			releases = append(releases, w.holdAReview(proxy))
+		}
+		w.ann.via(proxy).sees(nodes, "@n-a")
+		equal(t, fmt.Sprint("with ", flags, " a new token waits"), time.Since(started) > 2500*time.Millisecond, waits)
+		for _, release := range releases {
+			release().fails(401)
+		}
+	}
+}

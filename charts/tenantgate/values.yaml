@@ -102,7 +102,7 @@ proxy:
     cpuUtilization: 80
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}

@@ -32,7 +32,7 @@ type serveFlags struct {
 	certificateHeader              string
 	groupPattern                   string
 	publishedCA, caConfigMap       string
-	newTokens, newTokenReviews     int64
+	newTokens                      authn.NewTokenLimits
 	proxy                          proxy.Config
 	limits                         *pflag.FlagSet
 }
@@ -130,8 +130,7 @@ func (f *serveFlags) newAuthenticator(ctx context.Context, s *server) (*authn.Au
 	clusterCA := authn.NewClusterCA(s.clients.Typed)
 	config := authn.Config{
 		TokenReviews: s.clients.Typed.AuthenticationV1().TokenReviews(), ClusterCA: clusterCA, ClientCA: clusterCA.VerifyOptions,
-		TrustedProxies: f.proxy.TrustedProxies, CertificateHeader: f.certificateHeader,
-		NewTokensPerAddress: f.newTokens, NewTokenReviews: f.newTokenReviews,
+		TrustedProxies: f.proxy.TrustedProxies, CertificateHeader: f.certificateHeader, NewTokens: f.newTokens,
 	}
 	s.Background = append(s.Background, clusterCA.Run)
 	storeReady := s.Ready

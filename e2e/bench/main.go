@@ -77,7 +77,7 @@ func (b *bench) run(ctx context.Context) (err error) {
 		run  func(context.Context) (string, error)
 	}{
 		{"own time", b.ownTime}, {"tenant edit", b.tenantEdit}, {"floods", b.floods}, {"junk tokens", b.junkTokens},
-		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"stalled watches", b.stalledWatches},
+		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"a tenant at its limits", b.hoards},
 	} {
 		if b.only.MatchString(scenario.name) {
 			result, err := scenario.run(ctx)

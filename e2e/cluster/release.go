@@ -90,8 +90,14 @@ func (c *Cluster) NewServer(ctx context.Context, deployment string, flags ...str
 			port = given
 		}
 	}
+	process := c.NewProcess(name, c.Proxy, append(arguments, flags...)...)
+	for _, variable := range pod.Containers[0].Env {
+		if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory" {
+			process.env = append(process.env, fmt.Sprint(variable.Name, "=", pod.Containers[0].Resources.Limits.Memory().Value()))
+		}
+	}
 	return &Server{
-		Process: c.NewProcess(name, c.Proxy, append(arguments, flags...)...),
+		Process: process,
 		URL:     "https://127.0.0.1:" + port, MetricsURL: "http://" + metrics, CA: []byte(published.Data["ca.crt"]), Mounts: c.Path(name),
 	}, nil
 }

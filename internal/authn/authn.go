@@ -38,10 +38,7 @@ type Config struct {
 	// TrustedProxies may pass on a client's certificate in the header CertificateHeader.
 	TrustedProxies    []netip.Prefix
 	CertificateHeader string
-	// NewTokensPerAddress is how many requests may wait with tokens that we have never seen work.
-	NewTokensPerAddress int64
-	// NewTokenReviews is how many of those are reviewed at a time, for all addresses together.
-	NewTokenReviews int64
+	NewTokens         NewTokenLimits
 }
 
 // Authenticator tries each kind of credential in the API server's order.
@@ -53,7 +50,7 @@ type Authenticator struct {
 
 // New does no I/O.
 func New(config Config) *Authenticator {
-	return &Authenticator{newTokens(config), newStrangers(config), newCertificates(config)}
+	return &Authenticator{newTokens(config), newStrangers(config.NewTokens), newCertificates(config)}
 }
 
 // Authenticate fails with 401 for a credential that is no good, with 429 when the client's address sends

@@ -15,6 +15,14 @@ import (
 
 const knownTokens = 20_000
 
+// NewTokenLimits are for tokens that we have never seen work.
+type NewTokenLimits struct {
+	// PerAddress is how many requests may wait with one, and Reviews how many are reviewed at a time for all addresses together.
+	PerAddress, Reviews int64
+	// These are the Share and Rate of the fair.Pacer in which each address has a line.
+	Share, Rate int
+}
+
 // strangers makes tokens that we have never seen work line up by address. So an address's junk costs the API server
 // about one review at a time, and holds up neither known tokens nor new ones from elsewhere.
 type strangers struct {
@@ -24,12 +32,12 @@ type strangers struct {
 	reviews *semaphore.Weighted
 }
 
-func newStrangers(config Config) *strangers {
+func newStrangers(limits NewTokenLimits) *strangers {
 	return &strangers{
 		known:   lru.New(knownTokens),
-		waiting: fair.NewLedger(config.NewTokensPerAddress, 1, "new tokens waiting to be verified"),
-		pacer:   &fair.Pacer{Share: 2, Abreast: 1, Rate: 100, Strict: true},
-		reviews: semaphore.NewWeighted(config.NewTokenReviews),
+		waiting: fair.NewLedger(limits.PerAddress, 1, "new tokens waiting to be verified"),
+		pacer:   &fair.Pacer{Share: limits.Share, Abreast: 1, Rate: limits.Rate, Strict: true},
+		reviews: semaphore.NewWeighted(limits.Reviews),
 	}
 }
 

@@ -59,7 +59,7 @@ func TestJunkCostsFewReviewsAtATime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				cluster := &reviews{takes: 5 * time.Millisecond}
-				a := New(Config{TokenReviews: cluster, NewTokensPerAddress: 1000, NewTokenReviews: 16})
+				a := New(Config{TokenReviews: cluster, NewTokens: NewTokenLimits{PerAddress: 1000, Reviews: 16, Share: 2, Rate: 100}})
 				var junk sync.WaitGroup
 				for i := range 200 {
 					junk.Go(func() { _ = logIn(t.Context(), a, fmt.Sprint(i%c.addresses), fmt.Sprint("junk-", i), c.patience) })
@@ -79,7 +79,7 @@ func TestJunkCostsFewReviewsAtATime(t *testing.T) {
 
 func TestASlowClusterIsNever401(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a := New(Config{TokenReviews: &reviews{takes: time.Second}, NewTokensPerAddress: 1, NewTokenReviews: 1})
+		a := New(Config{TokenReviews: &reviews{takes: time.Second}, NewTokens: NewTokenLimits{PerAddress: 1, Reviews: 1, Share: 2, Rate: 100}})
 		if err := logIn(t.Context(), a, "", "good", time.Minute); err != nil {
 			t.Fatal(err)
 		}

@@ -44,6 +44,17 @@ func TestLedger(t *testing.T) {
 	}
 }
 
+func TestWhatIsSpareLeavesHalf(t *testing.T) {
+	ledger := NewLedger(10, 2, "things")
+	open := func(name string) *Tab { return ledger.Open(Account{name, "robots"}) }
+	if !open("a").TakeSpare(5) || open("a").TakeSpare(1) || !open("b").TakeSpare(5) || open("c").TakeSpare(1) {
+		t.Errorf("held: %v", ledger.held)
+	}
+	if err := open("a").Take(5); err != nil {
+		t.Errorf("the other half: %v", err)
+	}
+}
+
 var ann = Line{Party: "ann"}
 
 // burst returns how long it takes to serve requests that come at once.
@@ -162,8 +173,8 @@ func TestALongLineRefusesAtOnce(t *testing.T) {
 			synctest.Wait()
 		}
 		slow.Go(func() {
-			if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) {
-				t.Errorf("one that came to wait too long after all got %v", err)
+			if took := burst(t, pacer, ann, 1, cost, 0); took <= pacer.MaxWait {
+				t.Errorf("the last to be let in waited only %s, so its turn shows nothing", took)
 			}
 		})
 		synctest.Wait()
@@ -171,7 +182,7 @@ func TestALongLineRefusesAtOnce(t *testing.T) {
 		if _, err := pacer.Await(t.Context(), ann); !apierrors.IsTooManyRequests(err) || time.Since(asked) != 0 {
 			t.Errorf("after %s, one more got %v", time.Since(asked), err)
 		}
-		time.Sleep(pacer.MaxWait + time.Second)
+		time.Sleep(2 * pacer.MaxWait)
 		burst(t, pacer, ann, 1, cost, 0)
 	})
 }

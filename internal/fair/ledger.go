@@ -4,6 +4,7 @@ package fair
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"sync"
 
@@ -43,17 +44,26 @@ func (l *Ledger) Open(account Account) *Tab { return &Tab{ledger: l, account: ac
 
 // Take takes nothing if the amount would pass the limit. It then fails with 429, or with 413 if trying again cannot help.
 func (t *Tab) Take(amount int64) error {
+	return t.takeWithin(amount, t.ledger.limit, t.ledger.groupLimit)
+}
+
+// TakeSpare is for what a request can do without. It leaves half of the limit to what others cannot.
+func (t *Tab) TakeSpare(amount int64) bool {
+	return t.takeWithin(amount, t.ledger.limit/2, t.ledger.groupLimit/2) == nil
+}
+
+func (t *Tab) takeWithin(amount, limit, groupLimit int64) error {
 	l := t.ledger
-	if t.taken+amount > l.limit {
-		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("this one is over the limit of %d %s", l.limit, l.unit))
+	if t.taken+amount > limit {
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("this one is over the limit of %d %s", limit, l.unit))
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.held[t.account]+amount > l.limit {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("%s is at the limit of %d %s", t.account.Name, l.limit, l.unit), 1)
+	if l.held[t.account]+amount > limit {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("%s is at the limit of %d %s", t.account.Name, limit, l.unit), 1)
 	}
-	if group := t.account.Group; group != "" && l.held[Account{Group: group}]+amount > l.groupLimit {
-		return apierrors.NewTooManyRequests(fmt.Sprintf("%s are together at the limit of %d %s", group, l.groupLimit, l.unit), 1)
+	if group := t.account.Group; group != "" && l.held[Account{Group: group}]+amount > groupLimit {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("%s are together at the limit of %d %s", group, groupLimit, l.unit), 1)
 	}
 	t.add(amount)
 	return nil
@@ -67,13 +77,22 @@ func (t *Tab) Reach(amount int64) error {
 	return t.Take(amount - t.taken)
 }
 
-// Write takes one for each byte.
-func (t *Tab) Write(data []byte) (int, error) {
-	if err := t.Take(int64(len(data))); err != nil {
-		return 0, err
-	}
-	return len(data), nil
+// ReadAll takes some amount for each byte as it comes, so that many readers cannot all take in a lot before the first is refused.
+func (t *Tab) ReadAll(from io.Reader, perByte int64) ([]byte, error) {
+	return io.ReadAll(io.TeeReader(from, meter{t, perByte}))
 }
+
+type meter struct {
+	tab     *Tab
+	perByte int64
+}
+
+func (m meter) Write(data []byte) (int, error) {
+	return len(data), m.tab.Take(int64(len(data)) * m.perByte)
+}
+
+// Another opens a tab of the same account, for what is held less long.
+func (t *Tab) Another() *Tab { return t.ledger.Open(t.account) }
 
 // Close gives back all that was taken. A nil tab has nothing.
 func (t *Tab) Close() {

@@ -30,7 +30,7 @@ type Pacer struct {
 	Rate int
 	// Rest is how many times its own duration a single file pauses after each request, as far as Rate allows.
 	Rest int
-	// MaxWait, unless zero, is how long a request may stand in line. One that is likely to stand longer gets its 429 at once.
+	// MaxWait, unless zero, refuses a request that is likely to stand in line for longer. One that was let in keeps its place.
 	MaxWait time.Duration
 	// Strict goes by the Share alone: it paces a party even when no other is there to gain from it.
 	Strict bool

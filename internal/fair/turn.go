@@ -23,8 +23,6 @@ type Turn struct {
 
 	began time.Time
 	cost  float64
-	// rest is zero but in single file.
-	rest int
 	// next lets the next in line start. It is nil for a request that did not stand in line.
 	next *time.Timer
 }
@@ -33,21 +31,15 @@ type Turn struct {
 func (t *Turn) wait(ctx context.Context) error {
 	p, places := t.pacer, int64(1)
 	if !t.modest {
-		places, t.rest = int64(p.Abreast), p.Rest
+		places = int64(p.Abreast)
 	}
 	ahead := t.line.waiting.Add(1) - 1
 	defer t.line.waiting.Add(-1)
-	if p.MaxWait > 0 {
-		refusal := apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
-		if p.timeFor(float64(ahead)*t.line.usualCost()) > p.MaxWait {
-			return refusal
-		}
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, p.MaxWait, refusal)
-		defer cancel()
+	if p.MaxWait > 0 && p.timeFor(float64(ahead)*t.line.usualCost()) > p.MaxWait {
+		return apierrors.NewTooManyRequests(fmt.Sprintf("the requests of %s that are waiting may take over %s", t.name.Party, p.MaxWait), 1)
 	}
-	if t.line.front.Acquire(ctx, places) != nil {
-		return context.Cause(ctx)
+	if err := t.line.front.Acquire(ctx, places); err != nil {
+		return err
 	}
 	t.began, t.cost = time.Now(), t.line.usualCost()
 	t.next = time.AfterFunc(t.remaining(), sync.OnceFunc(func() { t.line.front.Release(places) }))
@@ -77,7 +69,15 @@ func (t *Turn) End() {
 	t.ended.Do(func() {
 		t.pacer.leave(t)
 		if t.next != nil {
-			t.next.Reset(min(t.remaining(), time.Duration(t.rest)*time.Since(t.began)))
+			t.next.Reset(min(t.remaining(), t.rest()))
 		}
 	})
+}
+
+// rest is the pause after a request, which only a single file makes.
+func (t *Turn) rest() time.Duration {
+	if t.modest {
+		return 0
+	}
+	return time.Duration(t.pacer.Rest) * time.Since(t.began)
 }

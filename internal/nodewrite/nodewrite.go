@@ -5,7 +5,6 @@ package nodewrite
 import (
 	"context"
 	"errors"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -18,13 +17,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// attempts is how often a write is judged again because the node changed under it.
-const attempts = 8
+const (
+	// attempts is how often a write is judged again because the node changed under it.
+	attempts = 8
+	// decodedCost is the memory that each byte of a node may take, once it is decoded and compared.
+	decodedCost = 32
+)
 
 var errNodeChanged = errors.New("the node kept changing while the write was being judged; please try again")
 
@@ -44,6 +48,7 @@ type Write struct {
 	As       upstream.Caller
 	// Original is the request as it came, with no identity. Its Accept header is for the answer.
 	Original upstream.Request
+	Memory   *fair.Tab
 }
 
 // attempt is one round of reading, judging and writing.
@@ -61,6 +66,7 @@ type attempt struct {
 func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
 	for range attempts {
 		a := &attempt{Writer: w, Write: write}
+		a.Memory = write.Memory.Another()
 		response, err := a.run(ctx)
 		if errors.Is(err, errNodeChanged) {
 			continue
@@ -78,6 +84,10 @@ func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
 }
 
 func (a *attempt) run(ctx context.Context) (*http.Response, error) {
+	defer a.Memory.Close()
+	if err := a.Memory.Take(int64(len(a.Original.Body)) * decodedCost); err != nil {
+		return nil, err
+	}
 	if a.Verb != "create" {
 		var err error
 		read := upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, As: a.As.With(upstream.ReadTenancy)}
@@ -121,8 +131,11 @@ func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstruc
 	}
 	defer response.Body.Close()
 	node := &unstructured.Unstructured{}
-	data, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, node.UnmarshalJSON(data)); err != nil {
+	data, err := upstream.ReadBody(response, a.Memory, decodedCost)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := node.UnmarshalJSON(data); err != nil {
 		return nil, nil, upstream.BadGateway(err)
 	}
 	return node, response.Header, nil

@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/rest"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -81,6 +82,7 @@ func FuzzNodePatch(f *testing.F) {
 			for _, strip := range []bool{false, true} {
 				written.Store(nil)
 				response, err := (&Writer{Client: client, Strip: strip}).Do(t.Context(), Write{
+					Memory:   fair.NewLedger(1<<30, 1, "bytes").Open(fair.Account{}),
 					Request:  filters.Request{Verb: "patch", GroupVersionResource: tenancy.Nodes, Name: "n"},
 					Decision: filters.Decision{Restricted: true}, Snapshot: snapshot,
 					Original: upstream.Request{Method: http.MethodPatch, Path: "/api/v1/nodes/n", Header: http.Header{"Content-Type": {string(patchType)}}, Body: patch},

@@ -50,9 +50,12 @@ func (p *proxy) forwardDecided(w http.ResponseWriter, x *exchange) error {
 }
 
 func (p *proxy) filter(w http.ResponseWriter, x *exchange, view filters.View) error {
+	if err := x.memory.Take(int64(len(view.Namespaces)) * perNamespace); err != nil {
+		return err
+	}
 	return p.Views.Serve(w, x.Request, views.Read{
 		Request: x.attributes(), View: view, Caller: x.caller, As: x.as, Header: x.composedHeader(), Redecide: p.redecider(x),
-		Budget: views.Budget{Account: x.account, Lists: p.shares.lists, Objects: p.shares.objects},
+		Memory: x.memory, Spooled: x.spooled,
 	})
 }
 
@@ -66,7 +69,7 @@ func (p *proxy) guardNode(w http.ResponseWriter, x *exchange) error {
 		return apierrors.NewNotFound(asked.GroupResource(), asked.Name)
 	}
 	response, err := p.Nodes.Do(x.Context(), nodewrite.Write{
-		Request: asked, Decision: x.decision, Snapshot: x.caller.Snapshot, As: x.as,
+		Request: asked, Decision: x.decision, Snapshot: x.caller.Snapshot, As: x.as, Memory: x.memory,
 		Original: upstream.Request{
 			Method: x.Method, Path: views.Path(asked.GroupVersionResource, "", asked.Name, asked.Subresource),
 			Query: x.URL.Query(), Header: x.composedHeader("Accept", "Content-Type"), Body: body,
@@ -80,10 +83,8 @@ func (p *proxy) guardNode(w http.ResponseWriter, x *exchange) error {
 		w.Header()[name] = response.Header[name]
 	}
 	w.WriteHeader(response.StatusCode)
-	if _, err := io.Copy(w, response.Body); err != nil {
-		panic(http.ErrAbortHandler)
-	}
-	return nil
+	_, err = io.Copy(w, response.Body)
+	return err
 }
 
 var errAbsent = errors.New("the namespace does not exist")

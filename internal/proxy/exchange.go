@@ -26,6 +26,15 @@ var requestInfos = &request.RequestInfoFactory{
 	GrouplessAPIPrefixes: sets.NewString("api"),
 }
 
+// classify leaves out a query that is too long to be served, since parsing its selectors would make the refusal slow.
+func classify(r *http.Request, limits Limits) (*request.RequestInfo, error) {
+	if int64(len(r.URL.RawQuery)) > limits.HeaderBytes {
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = ""
+	}
+	return requestInfos.NewRequestInfo(r)
+}
+
 // exchange is a request and all that the chain has found out about it so far.
 type exchange struct {
 	*http.Request
@@ -40,8 +49,9 @@ type exchange struct {
 	impersonations []filters.Request
 	as             upstream.Caller
 
-	account fair.Account
-	turn    *fair.Turn
+	// memory is what the request holds until it ends, and spooled what of a list it does.
+	memory, spooled *fair.Tab
+	turn            *fair.Turn
 	// body reads the body, once and within the limits.
 	body func() ([]byte, error)
 
@@ -76,6 +86,9 @@ func (x *exchange) isStream() bool {
 	return x.isWatch() || x.info.Subresource == "log" || x.info.Subresource == "proxy" ||
 		x.info.Subresource != "" && httpstream.IsUpgradeRequest(x.Request)
 }
+
+// isUpload reports a request whose body is for a pod or a service. That is no API object, and is relayed without being held.
+func (x *exchange) isUpload() bool { return x.info.Subresource == "proxy" }
 
 // composedHeader returns the few headers that go on a request which the proxy composes.
 func (x *exchange) composedHeader(names ...string) http.Header {

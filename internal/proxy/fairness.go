@@ -3,7 +3,6 @@ package proxy
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"net/http"
 
 	"github.com/tenantgate/tenantgate/internal/fair"
@@ -11,8 +10,8 @@ import (
 
 // shares are what each user has a part of.
 type shares struct {
-	requests, streams, bodies, lists, objects *fair.Ledger
-	pacer                                     *fair.Pacer
+	requests, streams, memory, lists *fair.Ledger
+	pacer                            *fair.Pacer
 }
 
 func newShares(limits Limits) shares {
@@ -20,9 +19,8 @@ func newShares(limits Limits) shares {
 	return shares{
 		requests: ledger(limits.RequestsPerUser, "requests in flight"),
 		streams:  ledger(limits.WatchesPerUser, "open watches and streams"),
-		bodies:   ledger(limits.BodyBytesPerUser, "bytes of request bodies in flight"),
+		memory:   ledger(limits.MemoryBytesPerUser, "bytes of memory for requests and watches"),
 		lists:    ledger(limits.ListBytesPerUser, "bytes of lists in flight. Ask for large ones in pages"),
-		objects:  ledger(limits.ObjectBytesPerUser, "bytes of objects on their way through lists and watches"),
 		pacer:    &fair.Pacer{Share: limits.FairRequests, Abreast: limits.SustainedRequests, Rate: limits.PacedRate, Rest: 4, MaxWait: limits.PacedWait},
 	}
 }
@@ -39,9 +37,12 @@ func (p *proxy) withUserLimits(next step) step {
 			return err
 		}
 		defer place.Close()
-		heldBody := p.shares.bodies.Open(account)
-		defer heldBody.Close()
-		x.account, x.body = account, bodyReader(io.TeeReader(x.Body, heldBody))
+		x.memory, x.spooled, x.body = p.shares.memory.Open(account), p.shares.lists.Open(account), bodyReader(x)
+		defer x.memory.Close()
+		defer x.spooled.Close()
+		if err := x.memory.Take(costOf(x)); err != nil {
+			return err
+		}
 		if line := (fair.Line{Party: cmp.Or(account.Group, account.Name), Streams: x.isStream()}); administrator {
 			p.shares.pacer.Notice(line.Party)
 		} else if x.turn, err = p.shares.pacer.Await(x.Context(), line); err != nil {

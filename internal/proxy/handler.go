@@ -43,7 +43,7 @@ type GroupFilter struct {
 	Keep    *regexp.Regexp
 }
 
-// step handles a request. It returns an error only if it has written nothing.
+// step handles a request. Its error becomes the answer, or breaks one that has begun.
 type step func(w http.ResponseWriter, x *exchange) error
 
 // NewHandler builds the chain. It reads from the bottom up.

@@ -19,10 +19,8 @@ type Limits struct {
 	BodyBytes, HeaderBytes int64
 	// RequestsPerUser counts short requests, and WatchesPerUser watches and other streams.
 	RequestsPerUser, WatchesPerUser int64
-	// BodyBytesPerUser counts the bodies that we hold in memory, and ListBytesPerUser the lists that we spool.
-	BodyBytesPerUser, ListBytesPerUser int64
-	// ObjectBytesPerUser counts the objects that filtered lists and watches hold in memory on their way through.
-	ObjectBytesPerUser int64
+	// MemoryBytesPerUser counts an estimate of all that those hold in memory, and ListBytesPerUser the lists that we spool.
+	MemoryBytesPerUser, ListBytesPerUser int64
 	// GroupShares is how many users' limits a tenant's service accounts have together.
 	GroupShares int64
 	// These are the Share, Abreast, Rate and MaxWait of a fair.Pacer.
@@ -56,20 +54,24 @@ func withTimeout(next step, limits Limits) step {
 	}
 }
 
+// headerSize counts the URL in the size.
+func headerSize(r *http.Request) (lines, size int64) {
+	size = int64(len(r.RequestURI))
+	for name, values := range r.Header {
+		for _, value := range values {
+			lines, size = lines+1, size+int64(len(name)+len(value))
+		}
+	}
+	return lines, size
+}
+
 func withSizeLimits(next step, limits Limits) step {
 	return func(w http.ResponseWriter, x *exchange) error {
-		size := len(x.RequestURI)
-		for name, values := range x.Header {
-			for _, value := range values {
-				size += len(name) + len(value)
-			}
-		}
-		if int64(size) > limits.HeaderBytes {
+		if _, size := headerSize(x.Request); size > limits.HeaderBytes {
 			return statusError(http.StatusRequestHeaderFieldsTooLarge, metav1.StatusReasonRequestEntityTooLarge,
 				fmt.Sprintf("the URL and headers are over the limit of %d bytes", limits.HeaderBytes))
 		}
-		// An upload to a pod or a service is no API object, and is relayed without being held.
-		if x.info.Subresource != "proxy" && x.ContentLength != 0 {
+		if !x.isUpload() && x.ContentLength != 0 {
 			if x.ContentLength > limits.BodyBytes {
 				return bodyError(&http.MaxBytesError{Limit: limits.BodyBytes})
 			}
@@ -81,7 +83,7 @@ func withSizeLimits(next step, limits Limits) step {
 
 // measureBody reads a body of unstated length, so that one over the limit is refused before any of it is sent on.
 func measureBody(x *exchange) error {
-	if x.ContentLength >= 0 || x.info.Subresource == "proxy" {
+	if x.ContentLength >= 0 || x.isUpload() {
 		return nil
 	}
 	data, err := x.body()
@@ -89,9 +91,9 @@ func measureBody(x *exchange) error {
 	return err
 }
 
-func bodyReader(body io.Reader) func() ([]byte, error) {
+func bodyReader(x *exchange) func() ([]byte, error) {
 	return sync.OnceValues(func() ([]byte, error) {
-		data, err := io.ReadAll(body)
+		data, err := x.memory.ReadAll(x.Body, unstatedBodyCost(x))
 		return data, bodyError(err)
 	})
 }

@@ -29,7 +29,7 @@ func (p *proxy) observed(next step) http.Handler {
 		}
 		w.Header().Set(auditv1.HeaderAuditID, x.auditID)
 		var err error
-		x.info, err = requestInfos.NewRequestInfo(r)
+		x.info, err = classify(r, p.Limits)
 		ctx := context.WithValue(request.WithRequestInfo(r.Context(), x.info), exchangeKey{}, x)
 		answer := &recorder{ResponseWriter: w}
 		if x.isWatch() {
@@ -57,7 +57,8 @@ func (p *proxy) observed(next step) http.Handler {
 				writeStatus(answer, x, err)
 			}
 			p.record(x, answer, err, time.Since(started))
-			if crash != nil && (midway || err == nil) {
+			// Once the status has gone out, breaking the connection is the only way left to say that this is not all.
+			if err != nil && midway || err == nil && crash != nil {
 				panic(http.ErrAbortHandler)
 			}
 		}()

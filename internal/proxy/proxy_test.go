@@ -21,6 +21,16 @@ func TestTheLastHopRefusesARequestWithNoDecision(t *testing.T) {
 	}
 }
 
+func TestAQueryPastTheLimitIsNotParsed(t *testing.T) {
+	const query = "labelSelector=a"
+	for limit, want := range map[int]string{len(query): "a", len(query) - 1: ""} {
+		r := httptest.NewRequest(http.MethodGet, "/api/v1/nodes?"+query, nil)
+		if info, err := classify(r, Limits{HeaderBytes: int64(limit)}); err != nil || info.LabelSelector != want || r.URL.RawQuery != query {
+			t.Errorf("with a limit of %d, %s is %+v: %v", limit, r.URL, info, err)
+		}
+	}
+}
+
 // A path that is let in means the same once cleaned, and the path that we compose from it names the same object.
 func FuzzPath(f *testing.F) {
 	for _, target := range []string{
@@ -29,7 +39,7 @@ func FuzzPath(f *testing.F) {
 	} {
 		f.Add(target)
 	}
-	classify := func(u *url.URL) (*exchange, error) {
+	exchangeFor := func(u *url.URL) (*exchange, error) {
 		x := &exchange{Request: &http.Request{Method: http.MethodGet, URL: u}}
 		var err error
 		x.info, err = requestInfos.NewRequestInfo(x.Request)
@@ -40,12 +50,12 @@ func FuzzPath(f *testing.F) {
 		if err != nil {
 			return
 		}
-		x, err := classify(u)
+		x, err := exchangeFor(u)
 		if err != nil || withCleanPath(func(http.ResponseWriter, *exchange) error { return nil })(nil, x) != nil || !x.info.IsResourceRequest {
 			return
 		}
 		asked := x.attributes()
-		if cleaned, _ := classify(&url.URL{Path: path.Clean(u.Path), RawQuery: u.RawQuery}); cleaned.attributes() != asked {
+		if cleaned, _ := exchangeFor(&url.URL{Path: path.Clean(u.Path), RawQuery: u.RawQuery}); cleaned.attributes() != asked {
 			t.Fatalf("%q is %+v, but cleaned it is %+v", target, asked, cleaned.attributes())
 		}
 		if asked.Filterable() && asked.Verb == "get" {

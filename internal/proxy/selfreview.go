@@ -76,7 +76,7 @@ func (p *proxy) amendAccess(x *exchange, review *authorizationv1.SelfSubjectAcce
 	source, granted, err := p.Decider.Grants(x.Context(), x.caller, filters.Request{
 		Verb: a.Verb, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
 		GroupVersionResource: schema.GroupVersionResource{Group: a.Group, Version: a.Version, Resource: a.Resource},
-	}, p.Views.Labels(x.as, x.composedHeader()))
+	}, p.Views.Labels(x.as, x.composedHeader(), x.memory))
 	if granted {
 		review.Status = authorizationv1.SubjectAccessReviewStatus{Allowed: true, Reason: "granted by tenantgate: " + source}
 	}

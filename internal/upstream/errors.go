@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/tenantgate/tenantgate/internal/fair"
 )
 
 // ErrorFrom reads a failed response.
@@ -24,6 +26,15 @@ func ErrorFrom(response *http.Response) error {
 	}
 	retryAfter, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", string(body), retryAfter, false)
+}
+
+// ReadBody reads a response at some cost for each byte. It fails with the tab's refusal, or as a bad gateway.
+func ReadBody(response *http.Response, memory *fair.Tab, perByte int64) ([]byte, error) {
+	data, err := memory.ReadAll(response.Body, perByte)
+	if _, refused := errors.AsType[*apierrors.StatusError](err); err != nil && !refused {
+		return nil, BadGateway(err)
+	}
+	return data, err
 }
 
 // DecodeStatus reads a Status in any encoding.

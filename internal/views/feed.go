@@ -23,6 +23,9 @@ const (
 	spareBacklog = 32 << 20
 )
 
+// readCost is how many times its size an event takes while it is read: a buffer that has doubled, and a copy.
+const readCost = 3
+
 // feed is one upstream watch, whose events any number of subscribers read in order, each at its own pace.
 type feed struct {
 	key feedKey
@@ -72,16 +75,21 @@ func (f *feed) run(ctx context.Context, client *upstream.Client, request feedReq
 	defer answer.Body.Close()
 	f.encoding = answer.encoding
 	close(f.ready)
-	body := &gauge{from: answer.Body, open: f.openCharge}
+	body := &gauge{from: answer.Body, open: f.openCharge, cost: readCost}
 	defer body.close()
-	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error { return f.add(event, body.handOver()) }))
+	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error {
+		if err := body.parsed(event.Item); err != nil {
+			return err
+		}
+		return f.add(event, body.handOver())
+	}))
 }
 
 // openCharge says who pays for an event while it is read: the opener, who may have many feeds, or else another subscriber.
 func (f *feed) openCharge() *fair.Tab {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.payer.budget.openObjects()
+	return f.payer.memory.Another()
 }
 
 // add closes the charge for the event once it has room for it.
@@ -125,7 +133,7 @@ func (f *feed) trim() {
 			f.dropOldest()
 			continue
 		}
-		f.overhang = s.budget.openObjects()
+		f.overhang = s.memory.Another()
 		if s.lost = f.overhang.Take(int64(f.size - backlog)); s.lost == nil {
 			return
 		}

@@ -30,7 +30,7 @@ func sharedFeed(peers int64) *feed {
 func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := sharedFeed(1)
-		reading, stalled, idle := f.join(0, []string{"a"}, budgetOf(1<<30)), f.join(0, []string{"a"}, budgetOf(1<<30)), f.join(0, []string{"b"}, budgetOf(1<<30))
+		reading, stalled, idle := f.join(0, []string{"a"}, tabOf(1<<30)), f.join(0, []string{"a"}, tabOf(1<<30)), f.join(0, []string{"b"}, tabOf(1<<30))
 		const burst = 50
 		go func() {
 			for at := range burst {
@@ -55,7 +55,7 @@ func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 func TestManyFeedsKeepLittleEach(t *testing.T) {
 	for peers, want := range map[int64]int{1: 20, 2000: 0} {
 		f := sharedFeed(peers)
-		f.join(0, []string{"b"}, budgetOf(1<<30))
+		f.join(0, []string{"b"}, tabOf(1<<30))
 		for at := range 50 {
 			_ = f.add(largeEvent("a", at+1), nil)
 		}
@@ -68,12 +68,12 @@ func TestManyFeedsKeepLittleEach(t *testing.T) {
 func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
 	const limit = 1 << 20
 	charged := func(s *subscription) bool {
-		all := s.budget.openObjects()
+		all := s.memory.Another()
 		defer all.Close()
 		return all.Take(limit) != nil
 	}
 	f := newFeed(0)
-	opener, stalled := f.join(0, []string{"a"}, budgetOf(limit)), f.join(0, []string{"a"}, budgetOf(limit))
+	opener, stalled := f.join(0, []string{"a"}, tabOf(limit)), f.join(0, []string{"a"}, tabOf(limit))
 	if err := f.add(largeEvent("a", 1), nil); err != nil {
 		t.Fatal(err)
 	}
@@ -84,7 +84,7 @@ func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
 		t.Error("one who has left is charged")
 	}
 
-	poor := f.join(1, []string{"b"}, budgetOf(1000))
+	poor := f.join(1, []string{"b"}, tabOf(1000))
 	if err := f.add(largeEvent("b", 2), nil); err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +99,7 @@ func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
 
 func TestAnothersLargeEventEndsNobodysWatch(t *testing.T) {
 	f := newFeed(0)
-	s := f.join(0, []string{"a"}, budgetOf(1000))
+	s := f.join(0, []string{"a"}, tabOf(1000))
 	small := wire.Event{Type: watch.Added, Item: wire.Item{Namespace: "a"}}
 	if err := errors.Join(f.add(small, nil), f.add(largeEvent("b", 2), nil)); err != nil {
 		t.Fatal(err)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
@@ -36,7 +37,7 @@ type feedRequest struct {
 	namespaces []string
 	// fresh asks for a new upstream watch even if there is one to join.
 	fresh  bool
-	budget Budget
+	memory *fair.Tab
 }
 
 func newFeeds(client *upstream.Client) *feeds {
@@ -71,14 +72,14 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		if best := fs.deepest(f.key, 0); best != nil && !request.fresh {
-			if s := best.join(request.from, request.namespaces, request.budget); s != nil {
+			if s := best.join(request.from, request.namespaces, request.memory); s != nil {
 				return s
 			}
 		}
 		fs.shared[f.key] = append(fs.shared[f.key], f)
 		fs.sharing.Add(1)
 	}
-	s := f.join(request.from, request.namespaces, request.budget)
+	s := f.join(request.from, request.namespaces, request.memory)
 	s.opener = true
 
 	request.Watch, request.Query = true, maps.Clone(request.Query)
@@ -113,7 +114,7 @@ func (fs *feeds) merge(s *subscription, at revision) *subscription {
 	var moved *subscription
 	if len(fs.shared[s.feed.key]) > 1 {
 		if best := fs.deepest(s.feed.key, provenAfter); best != nil && best != s.feed {
-			moved = best.join(at, s.namespaces, s.budget)
+			moved = best.join(at, s.namespaces, s.memory)
 		}
 	}
 	fs.mu.Unlock()

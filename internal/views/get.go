@@ -2,13 +2,13 @@ package views
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
@@ -24,7 +24,7 @@ func (rd *read) get(ctx context.Context, w http.ResponseWriter, resourceVersion 
 		// No grant covers a subresource. The view only narrows what the caller's own rights show.
 		request.Path, request.As = request.Path+"/"+rd.Subresource, rd.As.Own
 	}
-	shape, item, header, err := rd.object(ctx, request, rd.format)
+	shape, item, header, err := rd.object(ctx, request, rd.format, rd.Memory)
 	if apierrors.IsNotFound(err) || err == nil && !rd.View.Admits(item.Namespace, item.Name, item.Labels) {
 		return apierrors.NewNotFound(rd.GroupResource(), rd.Name)
 	}
@@ -41,28 +41,28 @@ func (rd *read) get(ctx context.Context, w http.ResponseWriter, resourceVersion 
 	return nil
 }
 
-func (s *Server) object(ctx context.Context, request upstream.Request, format wire.Format) (wire.Shape, wire.Item, http.Header, error) {
+func (s *Server) object(ctx context.Context, request upstream.Request, format wire.Format, memory *fair.Tab) (wire.Shape, wire.Item, http.Header, error) {
 	answer, err := fetch(ctx, s.client, request, format.Ask(false, request.Query))
 	if err != nil {
 		return wire.Shape{}, wire.Item{}, nil, err
 	}
 	defer answer.close()
-	data, err := io.ReadAll(answer.Body)
+	data, err := upstream.ReadBody(answer.Response, memory, format.Cost())
 	if err != nil {
-		return wire.Shape{}, wire.Item{}, nil, upstream.BadGateway(err)
+		return wire.Shape{}, wire.Item{}, nil, err
 	}
 	shape, item, err := wire.ReadObject(data, answer.encoding)
 	if err != nil {
-		err = upstream.BadGateway(err)
+		return shape, item, nil, upstream.BadGateway(err)
 	}
-	return shape, item, answer.Header, err
+	return shape, item, answer.Header, memory.Take(int64(item.Size()))
 }
 
 // Labels returns a reader of objects' labels that acts for a caller.
-func (s *Server) Labels(as upstream.Caller, header http.Header) filters.LabelReader {
+func (s *Server) Labels(as upstream.Caller, header http.Header, memory *fair.Tab) filters.LabelReader {
 	return func(ctx context.Context, r filters.Request) (labels.Set, bool, error) {
 		request := upstream.Request{Path: Path(r.GroupVersionResource, r.ObjectNamespace(), r.Name), Header: header, As: as.With(ReaderOf(r.GroupResource()))}
-		_, item, _, err := s.object(ctx, request, wire.MetadataOnly())
+		_, item, _, err := s.object(ctx, request, wire.MetadataOnly(), memory)
 		if apierrors.IsNotFound(err) {
 			return nil, false, nil
 		}

@@ -11,20 +11,29 @@ import (
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
+// streamPast is how much of a list is held back, so that an ordinary one fails with a Status and a slow client
+// does not keep the API server waiting.
+const streamPast = 8 << 20
+
 func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 	if answered, err := rd.relay(w, r); answered || err != nil {
 		return err
 	}
 	items := rd.format.NewList()
 	defer items.Close()
-	held := rd.Budget.Lists.Open(rd.Budget.Account)
-	defer held.Close()
-	s := rd.newScan(rd.View, 0, func(shape wire.Shape, item wire.Item) error {
-		if err := held.Take(int64(item.Size())); err != nil {
+	var out *listBody
+	s := rd.newScan(rd.View, 0, nil)
+	s.visit = func(shape wire.Shape, item wire.Item) error {
+		if err := items.Add(shape, item); err != nil || out != nil {
 			return err
 		}
-		return items.Add(shape, item)
-	})
+		if items.Held() <= streamPast || !items.Streamable(shape) {
+			return rd.Spooled.Reach(int64(items.Held()))
+		}
+		defer rd.Spooled.Close()
+		out = rd.startList(w, r, wire.JSON, unknownSize, s.warnings)
+		return items.Stream(out, shape)
+	}
 	s.lend, s.limit = !rd.View.Across, min(max(0, rd.options.Limit), 1<<31)
 	if err := rd.scanAsAsked(r.Context(), s); err != nil {
 		return err
@@ -38,10 +47,10 @@ func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	w.Header()["Warning"] = s.warnings
-	setContent(w.Header(), body.Encoding, body.Size())
-	rd.sendList(w, r, body.Size(), body.Send)
-	return nil
+	if out == nil {
+		out = rd.startList(w, r, body.Encoding, body.Size(), s.warnings)
+	}
+	return out.finish(body.Send(out))
 }
 
 func (rd *read) listName() string {

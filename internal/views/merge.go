@@ -49,6 +49,11 @@ func (s *scan) merge(ctx context.Context) error {
 		// An API with no versions promises no order either.
 		return s.readInOrder(ctx)
 	}
+	connections := s.Memory.Another()
+	defer connections.Close()
+	if err := connections.Take(int64(len(s.view.Selection)) * connectionCost); err != nil {
+		return err
+	}
 	var failure error
 	parts := make([]*part, len(s.view.Selection))
 	for i, term := range s.view.Selection {

@@ -63,17 +63,13 @@ func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, er
 		return false, nil
 	}
 	rd.history.served(rd.Read, parseRevision(head.ResourceVersion))
-	w.Header()["Warning"] = answer.Header["Warning"]
-	setContent(w.Header(), answer.encoding, start.Len())
-	if start.Len() > gzipThreshold {
-		w.Header().Del("Content-Length")
+	size := start.Len()
+	if size > gzipThreshold {
+		size = unknownSize
 	}
-	rd.sendList(w, r, start.Len(), func(to io.Writer) error {
-		if _, err := to.Write(start.Bytes()); err != nil || start.Len() <= gzipThreshold {
-			return err
-		}
-		_, err := io.Copy(to, answer.Body)
-		return err
-	})
-	return true, nil
+	body := rd.startList(w, r, answer.encoding, size, answer.Header["Warning"])
+	if _, err = body.Write(start.Bytes()); err == nil && size == unknownSize {
+		_, err = io.Copy(body, answer.Body)
+	}
+	return true, body.finish(err)
 }

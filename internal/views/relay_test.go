@@ -43,7 +43,7 @@ func TestOnlyAnExactListThatStartsRightIsRelayed(t *testing.T) {
 			}
 			answer := httptest.NewRecorder()
 			err = NewServer(client, nil).Serve(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), Read{
-				Request: filters.Request{Verb: "list", GroupVersionResource: c.view.Resource}, View: c.view, Budget: budgetOf(1 << 20),
+				Request: filters.Request{Verb: "list", GroupVersionResource: c.view.Resource}, View: c.view, Memory: tabOf(1 << 30), Spooled: tabOf(1 << 30),
 				Caller: filters.NewCaller(tenancy.Empty(tenancy.Options{}), &user.DefaultInfo{Name: "ann"}),
 			})
 			if body := answer.Body.String(); err != nil || strings.Contains(body, "untouched") != c.relayed || strings.Contains(body, "the-node") != c.shown {

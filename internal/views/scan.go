@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -22,6 +21,8 @@ import (
 const (
 	// parallelLists is how many namespaces are asked for ahead of the one being read.
 	parallelLists = 8
+	// connectionCost is the memory that each of those takes.
+	connectionCost = 96 << 10
 	// minChunk keeps a small page of a sparse view from taking a request for each hidden object.
 	minChunk = 500
 	// noNamespace stands in where a view has none, to get an empty list of the right kind and version.
@@ -87,7 +88,12 @@ func (s *scan) readInOrder(ctx context.Context) error {
 		}
 		query.Set("limit", strconv.FormatInt(chunk, 10))
 	}
-	namespaces := s.namespaces()
+	namespaces, connections := s.namespaces(), s.Memory.Another()
+	defer connections.Close()
+	width := min(len(namespaces)-1, parallelLists)
+	if width > 0 && !connections.TakeSpare(int64(width)*connectionCost) {
+		width = 0
+	}
 	for i := 0; i < len(namespaces) && !s.more; i++ {
 		var first pending
 		if len(ahead) == 0 {
@@ -106,7 +112,7 @@ func (s *scan) readInOrder(ctx context.Context) error {
 		if err := s.readNamespace(ctx, namespaces[i], query, exact, first.reply); err != nil {
 			return err
 		}
-		for next := i + 1 + len(ahead); !s.more && next < len(namespaces) && len(ahead) < parallelLists; next++ {
+		for next := i + 1 + len(ahead); !s.more && next < len(namespaces) && len(ahead) < width; next++ {
 			waiting, request := make(chan pending, 1), s.request(namespaces[next], query, "")
 			ahead = append(ahead, waiting)
 			go func() {
@@ -163,17 +169,21 @@ func (s *scan) open(ctx context.Context, request upstream.Request) (reply, error
 
 // readNamespace reads a reply, and follows the API server's own paging for as long as the page has room.
 func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Values, exact bool, answer reply) error {
+	if s.head.Kind == "" {
+		s.warnings = answer.Header["Warning"]
+	}
 	cursor := s.cursorFor(namespace)
 	for {
 		var stopped error
-		body := &gauge{from: answer.Body, open: s.Budget.openObjects}
+		body := &gauge{from: answer.Body, open: s.Memory.Another, cost: s.format.Cost()}
 		head, err := wire.ReadList(body, answer.encoding, func(shape wire.Shape, item wire.Item) error {
-			body.reuse()
 			// The API server's cursor names the last object of a chunk, which only an exact selector keeps ours.
 			if !exact {
 				cursor = ""
 			}
-			stopped = s.offer(shape, item, cursor)
+			if stopped = body.parsed(item); stopped == nil {
+				stopped = s.offer(shape, item, cursor)
+			}
 			return stopped
 		})
 		body.close()
@@ -184,7 +194,7 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 		if err != nil {
 			return upstream.BadGateway(err)
 		}
-		if err := s.agree(head, answer.Header); err != nil || head.Continue == "" || s.more {
+		if err := s.agree(head); err != nil || head.Continue == "" || s.more {
 			return err
 		}
 		cursor = head.Continue
@@ -210,9 +220,9 @@ func (s *scan) offer(shape wire.Shape, item wire.Item, cursor string) error {
 }
 
 // agree takes the first reply's head for the whole answer.
-func (s *scan) agree(head wire.Head, header http.Header) error {
+func (s *scan) agree(head wire.Head) error {
 	if s.head.Kind == "" {
-		s.head, s.warnings = head, header["Warning"]
+		s.head = head
 		if s.from.Revision == 0 {
 			s.from.Revision = parseRevision(head.ResourceVersion)
 		}

@@ -3,6 +3,7 @@ package views
 import (
 	"compress/gzip"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -14,8 +15,10 @@ import (
 const (
 	// gzipThreshold is the API server's.
 	gzipThreshold = 128 << 10
-	// compressors is how many of a user's lists are compressed at a time. Each takes a megabyte until its client has read it.
-	compressors = 8
+	// compressorCost is the memory that a compressed list takes until its client has read it.
+	compressorCost = 1 << 20
+	// unknownSize stands for that of a long list which is still being read.
+	unknownSize = math.MaxInt
 )
 
 var gzipWriters = sync.Pool{New: func() any {
@@ -25,35 +28,38 @@ var gzipWriters = sync.Pool{New: func() any {
 
 func setContent(header http.Header, encoding wire.Encoding, size int) {
 	header.Set("Content-Type", string(encoding))
-	header.Set("Content-Length", strconv.Itoa(size))
 	header.Set("Cache-Control", "no-cache, private")
-}
-
-// sendList writes a body of at least some size.
-func (rd *read) sendList(w http.ResponseWriter, r *http.Request, size int, body func(io.Writer) error) {
-	var err error
-	compressor := rd.compressing.Open(rd.Budget.Account)
-	defer compressor.Close()
-	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") && compressor.Take(1) == nil {
-		err = sendCompressed(w, body)
-	} else {
-		err = body(w)
-	}
-	if err != nil {
-		// The status has gone out. Breaking the connection is the only way left to say that this is not all.
-		panic(http.ErrAbortHandler)
+	if size != unknownSize {
+		header.Set("Content-Length", strconv.Itoa(size))
 	}
 }
 
-func sendCompressed(w http.ResponseWriter, body func(io.Writer) error) error {
-	w.Header().Del("Content-Length")
-	w.Header().Set("Content-Encoding", "gzip")
-	w.Header().Add("Vary", "Accept-Encoding")
-	writer, _ := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(writer)
-	writer.Reset(w)
-	if err := body(writer); err != nil {
+// listBody is the body of a list whose status has gone out.
+type listBody struct {
+	io.Writer
+	compressor *gzip.Writer
+}
+
+func (rd *read) startList(w http.ResponseWriter, r *http.Request, encoding wire.Encoding, size int, warnings []string) *listBody {
+	body := &listBody{Writer: w}
+	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") && rd.Memory.TakeSpare(compressorCost) {
+		w.Header().Set("Content-Encoding", "gzip")
+		w.Header().Add("Vary", "Accept-Encoding")
+		body.compressor, _ = gzipWriters.Get().(*gzip.Writer)
+		body.compressor.Reset(w)
+		body.Writer, size = body.compressor, unknownSize
+	}
+	w.Header()["Warning"] = warnings
+	setContent(w.Header(), encoding, size)
+	w.WriteHeader(http.StatusOK)
+	return body
+}
+
+// finish ends the body well only if all of it was written.
+func (b *listBody) finish(err error) error {
+	if err != nil || b.compressor == nil {
 		return err
 	}
-	return writer.Close()
+	defer gzipWriters.Put(b.compressor)
+	return b.compressor.Close()
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
@@ -19,7 +20,7 @@ type subscription struct {
 	namespaces []string
 	wake       chan struct{}
 	cursor     int
-	budget     Budget
+	memory     *fair.Tab
 	// lost says why, once the feed has dropped an unread event of those namespaces.
 	lost error
 	// opener is true if the feed was started from this subscriber's revision, so that its errors are theirs.
@@ -39,13 +40,13 @@ func (s *subscription) signal() {
 }
 
 // join returns nil if the feed does not hold all events after the revision.
-func (f *feed) join(from revision, namespaces []string, budget Budget) *subscription {
+func (f *feed) join(from revision, namespaces []string, memory *fair.Tab) *subscription {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.err != nil || from < f.floor {
 		return nil
 	}
-	s := &subscription{feed: f, namespaces: namespaces, budget: budget, wake: make(chan struct{}, 1), cursor: f.dropped}
+	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: f.dropped}
 	if i := slices.IndexFunc(f.events, func(e wire.Event) bool { return parseRevision(e.ResourceVersion) > from }); i >= 0 {
 		s.cursor += i
 	} else {

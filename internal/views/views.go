@@ -28,16 +28,15 @@ import (
 
 // Server serves filtered reads.
 type Server struct {
-	client      *upstream.Client
-	store       *tenancy.Store
-	feeds       *feeds
-	history     *history
-	compressing *fair.Ledger
+	client  *upstream.Client
+	store   *tenancy.Store
+	feeds   *feeds
+	history *history
 }
 
 // NewServer does no I/O.
 func NewServer(client *upstream.Client, store *tenancy.Store) *Server {
-	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory(), compressing: fair.NewLedger(compressors, 1, "compressors")}
+	return &Server{client: client, store: store, feeds: newFeeds(client), history: newHistory()}
 }
 
 // UpstreamWatches returns how many watches of the API server feed the filtered ones.
@@ -53,7 +52,8 @@ type Read struct {
 	Header http.Header
 	// Redecide returns the present decision for an open watch, or why it must end.
 	Redecide func(context.Context) (filters.Decision, error)
-	Budget   Budget
+	// Memory and Spooled are charged for what the read holds in memory, and of a list until it is complete.
+	Memory, Spooled *fair.Tab
 }
 
 // read is a Read with its options parsed.
@@ -64,7 +64,7 @@ type read struct {
 	format  wire.Format
 }
 
-// Serve returns an error only while nothing has been written.
+// Serve may fail after a long list has begun, whose connection must then be broken.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, request Read) (err error) {
 	query, rd := r.URL.Query(), &read{Server: s, Read: request}
 	if rd.format, err = wire.Negotiate(r.Header.Get("Accept"), query, request.Verb == "watch"); err != nil {

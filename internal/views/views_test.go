@@ -64,7 +64,7 @@ func FuzzForgedPosition(f *testing.F) {
 	}
 	view := filters.View{Resource: schema.GroupVersionResource{Version: "v1", Resource: "pods"}, Across: true, Namespaces: []string{"a", "c"}}
 	f.Fuzz(func(t *testing.T, namespace, name, cursor string, at uint64, limit int64) {
-		rd := &read{Server: &Server{client: client}, Read: Read{Budget: budgetOf(1 << 20)}, format: wire.MetadataOnly()}
+		rd := &read{Server: &Server{client: client}, Read: Read{Memory: tabOf(1 << 30), Spooled: tabOf(1 << 30)}, format: wire.MetadataOnly()}
 		if err := rd.parseOptions(nil); err != nil {
 			t.Fatal(err)
 		}

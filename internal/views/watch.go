@@ -132,7 +132,7 @@ func (wr *watcher) send(change watch.EventType, shape wire.Shape, item wire.Item
 // subscribe follows the view from where the client is. A view of namespaces reads the whole cluster's
 // stream, which is ordered where merged ones would not be, and which all who ask alike can share.
 func (wr *watcher) subscribe(ctx context.Context, fresh bool) error {
-	request := feedRequest{from: wr.at, fresh: fresh, budget: wr.Budget, namespaces: []string{wr.view.Namespace}}
+	request := feedRequest{from: wr.at, fresh: fresh, memory: wr.Memory, namespaces: []string{wr.view.Namespace}}
 	request.Path, request.As, request.Header = Path(wr.view.Resource, wr.view.Namespace), wr.lent(), wr.Header
 	request.Query, _ = wr.selectors(wr.view)
 	request.accept = wr.format.Ask(false, request.Query)
@@ -230,8 +230,8 @@ func (wr *watcher) deliver(ctx context.Context, event wire.Event) error {
 
 // pass sends a feed's event, which is held for as long as the client takes to read it.
 func (wr *watcher) pass(change watch.EventType, event wire.Event) error {
-	sending := wr.Budget.openObjects()
-	if err := sending.Take(int64(event.Size())); err != nil {
+	sending := wr.Memory.Another()
+	if err := sending.Take(int64(event.Size()) * wr.format.Cost()); err != nil {
 		return err
 	}
 	defer sending.Close()

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bufio"
 	"io"
 	"slices"
 
@@ -8,12 +9,14 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// List collects the items of an answer. Nothing is sent until the last is in: a failure halfway must not
-// read as a short list, and protobuf and the continue token both come before the items they depend on.
+// List collects the items of an answer, since its head depends on them and comes first.
 type List struct {
 	format Format
 	items  spool
 	frame  []byte
+	count  int
+	// stream takes the items instead, once Stream has been called.
+	stream *bufio.Writer
 }
 
 // NewList returns a list that must be closed.
@@ -34,15 +37,33 @@ func (l *List) Add(shape Shape, item Item) error {
 			return err
 		}
 	case JSON:
-		if l.items.size > 0 {
+		if l.count > 0 {
 			l.frame = append(l.frame, ',')
 		}
 	}
-	if _, err := l.items.Write(l.frame); err != nil {
+	to := io.Writer(&l.items)
+	if l.count++; l.stream != nil {
+		to = l.stream
+	}
+	if _, err := to.Write(l.frame); err != nil {
 		return err
 	}
-	_, err = l.items.Write(raw)
+	_, err = to.Write(raw)
 	return err
+}
+
+// Held returns how many bytes of items have not been sent.
+func (l *List) Held() int { return l.items.size }
+
+// Streamable reports JSON, whose head may come last and which no client can read once cut short.
+// Protobuf starts with its length, and the first half of a YAML list is a list.
+func (l *List) Streamable(shape Shape) bool { return l.format.Encoding(shape) == JSON }
+
+// Stream sends the items of a streamable list: those so far, and the others as they are added. Finish leaves the rest to send.
+func (l *List) Stream(w io.Writer, shape Shape) error {
+	defer l.items.close()
+	l.stream = bufio.NewWriterSize(w, spoolMemory/4)
+	return l.items.send(w, append(appendQuoted(nil, "{", shape.itemsKey()), ":["...), nil)
 }
 
 // Body is a finished list.
@@ -54,9 +75,11 @@ type Body struct {
 
 // Finish puts the head on the list.
 func (l *List) Finish(head Head) (Body, error) {
-	body, key := Body{Encoding: l.format.Encoding(head.Shape), items: &l.items}, "items"
-	if head.isTable() {
-		key = "rows"
+	body, key := Body{Encoding: l.format.Encoding(head.Shape), items: &l.items}, head.itemsKey()
+	if l.stream != nil {
+		members := appendJSONHead(nil, head)[len("{"):]
+		body.after = slices.Concat([]byte("],"), members, []byte("}\n"))
+		return body, l.stream.Flush()
 	}
 	var err error
 	switch body.Encoding {

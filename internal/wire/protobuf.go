@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -107,7 +106,7 @@ func readProtobufObject(data []byte) (Shape, Item, error) {
 type fieldStream struct {
 	*bufio.Reader
 	offset uint64
-	buffer []byte
+	buffer bytes.Buffer
 }
 
 func (s *fieldStream) next() (number protowire.Number, size uint64, err error) {
@@ -125,15 +124,21 @@ func (s *fieldStream) next() (number protowire.Number, size uint64, err error) {
 
 // value is valid until the next call.
 func (s *fieldStream) value(size uint64) ([]byte, error) {
-	if size > maxItemBytes {
-		return nil, errProtobuf
-	}
 	s.offset += size
-	s.buffer = slices.Grow(s.buffer[:0], int(size))[:size]
-	if _, err := io.ReadFull(s, s.buffer); err != nil {
-		return nil, errors.Join(errProtobuf, err)
+	s.buffer.Reset()
+	err := readExactly(&s.buffer, s, size)
+	return s.buffer.Bytes(), err
+}
+
+// readExactly takes memory as the bytes come and not for their stated number, so that the reader can refuse in time.
+func readExactly(into *bytes.Buffer, from io.Reader, size uint64) error {
+	if size > maxItemBytes {
+		return errProtobuf
 	}
-	return s.buffer, nil
+	if _, err := io.CopyN(into, from, int64(size)); err != nil {
+		return errors.Join(errProtobuf, err)
+	}
+	return nil
 }
 
 func readProtobufList(r io.Reader, each func(Shape, Item) error) (Head, error) {

@@ -93,14 +93,11 @@ func protobufFrames(r io.Reader) func() (metav1.WatchEvent, error) {
 		if err := binary.Read(r, binary.BigEndian, &size); err != nil {
 			return frame, err
 		}
-		if size > maxItemBytes {
-			return frame, errProtobuf
+		var data bytes.Buffer
+		if err := readExactly(&data, r, uint64(size)); err != nil {
+			return frame, err
 		}
-		data := make([]byte, size)
-		if _, err := io.ReadFull(r, data); err != nil {
-			return frame, errors.Join(errProtobuf, err)
-		}
-		err = frame.Unmarshal(data)
+		err = frame.Unmarshal(data.Bytes())
 		return frame, err
 	}
 }

@@ -43,6 +43,13 @@ type Shape struct {
 
 func (s Shape) isTable() bool { return s.Kind == tableKind && isMetaGroup(s.APIVersion) }
 
+func (s Shape) itemsKey() string {
+	if s.isTable() {
+		return "rows"
+	}
+	return "items"
+}
+
 func isMetaGroup(apiVersion string) bool {
 	return apiVersion == "meta.k8s.io/v1" || apiVersion == "meta.k8s.io/v1beta1"
 }
@@ -56,8 +63,11 @@ type Item struct {
 	typed bool
 }
 
-// Size returns the length of the item's bytes.
-func (i Item) Size() int { return len(i.raw) }
+// labelSize is what one label takes in a map, beside its text.
+const labelSize = 80
+
+// Size returns about how much memory the item takes.
+func (i Item) Size() int { return len(i.raw) + len(i.Labels)*labelSize }
 
 // Head is all of a list but its items.
 type Head struct {

@@ -10,19 +10,16 @@ import (
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
-func budgetOf(bytes int64) Budget {
-	return Budget{Account: fair.Account{Name: "ann"}, Lists: fair.NewLedger(bytes, 1, "bytes"), Objects: fair.NewLedger(bytes, 1, "bytes")}
+func tabOf(bytes int64) *fair.Tab {
+	return fair.NewLedger(bytes, 1, "bytes").Open(fair.Account{Name: "ann"})
 }
 
 func TestAGaugeChargesForTheLargestItemNotTheSum(t *testing.T) {
-	budget := budgetOf(1 << 20)
+	memory := tabOf(1 << 20)
 	list := func(items, size int) (*gauge, error) {
 		item := `{"data":"` + strings.Repeat("x", size) + `"},`
-		body := &gauge{from: strings.NewReader(`{"kind":"List","items":[` + strings.Repeat(item, items) + `{}]}`), open: budget.openObjects}
-		_, err := wire.ReadList(body, wire.JSON, func(wire.Shape, wire.Item) error {
-			body.reuse()
-			return nil
-		})
+		body := &gauge{from: strings.NewReader(`{"kind":"List","items":[` + strings.Repeat(item, items) + `{}]}`), open: memory.Another, cost: 1}
+		_, err := wire.ReadList(body, wire.JSON, func(_ wire.Shape, item wire.Item) error { return body.parsed(item) })
 		return body, err
 	}
 	small, err := list(1000, 4000)

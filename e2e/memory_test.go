@@ -1,0 +1,118 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Each of these is small on the wire and large in memory.
+func TestWhatARequestHoldsIsCharged(t *testing.T) {
+	w := newWorld(t)
+	tight := w.ann.via(w.site.replica(t, "--max-memory-bytes-per-user=3000000"))
+	filler, labels := strings.Repeat("x", 100_000), make([]string, 15_000)
+	for i := range labels {
+		labels[i] = fmt.Sprintf(`k%d: ""`, i)
+	}
+	w.apply(`{kind: ConfigMap, metadata: {namespace: "@a-1", name: c}, data: {d: ` + filler + `}}`)
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-1", name: s, labels: {` + strings.Join(labels, ",") + `}}}`)
+	w.admin.patch(annsNode, `{metadata: {annotations: {d: `+filler+`}}}`).succeeds()
+	for what, send := range map[string]func(*actor) answer{
+		"a long selector": func(a *actor) answer { return a.get(nodes + "?labelSelector=!k" + strings.Repeat(",!k", 15_000)) },
+		"many headers":    func(a *actor) answer { return a.get("/version", slices.Repeat([]string{"A: b"}, 10_000)...) },
+		"a body": func(a *actor) answer {
+			return a.do(http.MethodPatch, namespaces+"/@a-1/configmaps/c", "{}"+strings.Repeat(" ", 400_000), mergePatch)
+		},
+		"a list in YAML":        func(a *actor) answer { return a.get(configMaps, "Accept: application/yaml") },
+		"an object in YAML":     func(a *actor) answer { return a.get(annsNode, "Accept: application/yaml") },
+		"an object's labels":    func(a *actor) answer { return a.get("/api/v1/secrets") },
+		"a node that is judged": func(a *actor) answer { return a.label(annsNode, "a: b") },
+	} {
+		send(w.ann).succeeds()
+		refusal := send(tight)
+		equal(t, what+" is refused", refusal.code == 413 || refusal.code == 429, true)
+		contains(t, refusal.body, "limit of 3000000 bytes")
+	}
+	tight.sees(configMaps, "@a-1/c")
+	tight.get(annsNode).succeeds()
+}
+
+func TestMemoryIsSharedByAllThatAUserHasOpen(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t, "--max-memory-bytes-per-user=4000000")
+	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+	label := func() int { return ann.label(annsNode, "a: b").code }
+	end, _ := ann.stall(proxy, strings.Repeat(" ", 250_000))
+	becomes(t, patience, "a write beside a held body", label, 429)
+	end()
+	becomes(t, patience, "a write after it", label, 200)
+
+	w.apply(`{kind: ConfigMap, metadata: {namespace: "@a-1", name: c}, data: {d: ` + strings.Repeat("x", 140_000) + `}}`)
+	w.configMap("@a-2/c")
+	encoding := func() string {
+		return ann.get(configMaps, "Accept-Encoding: gzip").succeeds().header.Get("Content-Encoding")
+	}
+	watches := func(count int) {
+		for range count {
+			ann.watch(nodes + "?watch=1").expect("ADDED @n-a")
+		}
+	}
+	equal(t, "with memory to spare", encoding(), "gzip")
+	watches(10)
+	equal(t, "with none to spare", encoding(), "")
+	ann.sees(configMaps, "@a-1/c @a-2/c")
+	watches(8)
+	ann.get(nodes).isOverTheLimit("4000000 bytes of memory")
+	ben.sees(nodes, "@n-b")
+}
+
+func TestObjectsInMemoryAreLimited(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t, "--max-memory-bytes-per-user=5000000", "--watch-write-timeout=1m")
+	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+	w.configMap("@a-1/c", "@a-1/d", "@b-1/c")
+	size := 1_000_000
+	fill := func(namespace, name string) {
+		size++
+		w.admin.patch(namespaces+"/"+namespace+"/configmaps/"+name, `{data: {d: `+strings.Repeat("x", size)+`}}`).succeeds()
+	}
+	const c, d = configMaps + "?fieldSelector=metadata.name%3Dc", configMaps + "?fieldSelector=metadata.name%3Dd"
+	reading := ann.watch(d + "&watch=1")
+	reading.expect("ADDED @a-1/d")
+
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	slow := &actor{w, ann.config, proxy.SlowReader(ann.config.BearerToken)}
+	unread, err := slow.open(ctx, http.MethodGet, c+"&watch=1", "")
+	check(t, err)
+	defer unread.Body.Close()
+	sharing := ben.watch(c + "&watch=1")
+	sharing.expect("ADDED @b-1/c")
+	equal(t, "upstream watches", proxy.Metric("tenantgate_upstream_watches"), 2)
+
+	// Neither what has been read nor another tenant's object stays charged.
+	for range 2 {
+		fill("@a-1", "d")
+		reading.expect("MODIFIED @a-1/d")
+		fill("@b-1", "c")
+		sharing.expect("MODIFIED @b-1/c")
+	}
+
+	fill("@a-1", "c")
+	// Once the event has begun to come, the proxy holds the rest.
+	got(io.CopyN(io.Discard, unread.Body, 10_000))
+	ann.get(d).isOverTheLimit("5000000 bytes of memory")
+	ann.get(d + "&watch=1").isOverTheLimit("5000000 bytes of memory")
+	fill("@a-1", "d")
+	reading.expect("ERROR 429")
+	// Ben's feed was Ann's to pay for.
+	fill("@b-1", "c")
+	sharing.expect("MODIFIED @b-1/c")
+	leave()
+	ann.comesToSee(patience, d, "@a-1/d")
+	ann.watch(d + "&watch=1").expect("ADDED @a-1/d")
+}
