@@ -44,24 +44,27 @@ func configMap(tenant, text string) corev1.ConfigMap {
 	}
 }
 
-// keepA filters a list to tenant a.
-func keepA(encoding Encoding, data []byte) ([]byte, error) {
+// keepA filters a list to tenant a. Where it can, it streams after some items, or with zero never.
+func keepA(encoding Encoding, data []byte, streamAfter int) ([]byte, error) {
 	format, _ := Negotiate(string(encoding), url.Values{}, false)
 	list := format.NewList()
 	defer list.Close()
+	var out bytes.Buffer
 	head, err := ReadList(bytes.NewReader(data), encoding, func(shape Shape, item Item) error {
 		if item.Labels["tenant"] != "a" {
 			return nil
 		}
-		return list.Add(shape, item)
+		if err := list.Add(shape, item); err != nil || list.count != streamAfter || !list.Streamable(shape) {
+			return err
+		}
+		return list.Stream(&out, shape)
 	})
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
 	body, err := list.Finish(head)
 	err = errors.Join(err, body.Send(&out))
-	if err == nil && out.Len() != body.Size() {
+	if err == nil && list.stream == nil && out.Len() != body.Size() {
 		panic("the body is not of its stated size")
 	}
 	return out.Bytes(), err
@@ -72,6 +75,7 @@ func FuzzListContents(f *testing.F) {
 	f.Add(`"},{"metadata":{"labels":{"tenant":"a"}}}`, uint8(1))
 	f.Add("\x12\x05k8s\x00", uint8(200))
 	f.Add("metadata", uint8(0))
+	f.Add(`],"kind":"Status"}`, uint8(2*4+3))
 	f.Fuzz(func(t *testing.T, text string, repeats uint8) {
 		all, own := &corev1.ConfigMapList{}, &corev1.ConfigMapList{Items: []corev1.ConfigMap{}}
 		for range repeats % 4 {
@@ -79,14 +83,14 @@ func FuzzListContents(f *testing.F) {
 		}
 		for _, encoding := range []Encoding{JSON, Protobuf} {
 			whole := encode(t, encoding, all)
-			filtered, err := keepA(encoding, whole)
+			filtered, err := keepA(encoding, whole, int(repeats/4%4))
 			if err != nil {
 				t.Fatal(err)
 			}
 			if have, want := decode(t, filtered), decode(t, encode(t, encoding, own)); !reflect.DeepEqual(have, want) {
 				t.Fatalf("%s:\nhave %v\nwant %v", encoding, have, want)
 			}
-			if _, err := keepA(encoding, whole[:len(whole)*int(repeats)/512]); err == nil {
+			if _, err := keepA(encoding, whole[:len(whole)*int(repeats)/512], 1); err == nil {
 				t.Fatalf("%s: a cut list passed for a whole one", encoding)
 			}
 		}
