@@ -48,7 +48,8 @@ func TestHeldListsAreLimited(t *testing.T) {
 func TestALongListIsStreamed(t *testing.T) {
 	w := newWorld(t)
 	// The list is too long to be held, and the last object too large to be read.
-	ann := w.ann.via(w.site.replica(t, "--max-list-bytes-per-user=9000000", "--max-memory-bytes-per-user=3200000"))
+	proxy := w.site.replica(t, "--max-list-bytes-per-user=9000000", "--max-memory-bytes-per-user=3200000")
+	ann := w.ann.via(proxy)
 	add := func(namespace, name string, size int) {
 		w.admin.do(http.MethodPost, namespaces+"/"+namespace+"/configmaps",
 			fmt.Sprintf(`{"metadata":{"name":%q,"labels":{"of":%q}},"data":{"d":%q}}`, name, namespace[:2], strings.Repeat("x", size))).succeeds()
@@ -70,6 +71,8 @@ func TestALongListIsStreamed(t *testing.T) {
 	// To sort, kubectl asks for a Table with whole objects.
 	equal(t, "rows in its table", strings.Count(ann.kubectl("get configmaps -A --sort-by=.metadata.name").succeeds("DATA"), "@a-"), count)
 
+	w.ann.get(configMaps+"?resourceVersion=999999999").fails(504, "Too large resource version")
+
 	add("@a-2", "last", 1_000_000)
 	for _, who := range []*actor{ann, ann.http1()} {
 		broken, err := who.open(t.Context(), http.MethodGet, configMaps, "")
@@ -78,4 +81,5 @@ func TestALongListIsStreamed(t *testing.T) {
 		check(t, broken.Body.Close())
 		equal(t, "it began, and then broke", read > 8<<20 && err != nil, true)
 	}
+	equal(t, "lists counted as refused", proxy.Metric(`tenantgate_requests_total{code="429"`), 2)
 }

@@ -21,12 +21,26 @@ func TestWhatARequestHoldsIsCharged(t *testing.T) {
 	w.apply(`{kind: ConfigMap, metadata: {namespace: "@a-1", name: c}, data: {d: ` + filler + `}}`)
 	w.apply(`{kind: Secret, metadata: {namespace: "@a-1", name: s, labels: {` + strings.Join(labels, ",") + `}}}`)
 	w.admin.patch(annsNode, `{metadata: {annotations: {d: `+filler+`}}}`).succeeds()
+	w.node("@n-small", `pool: "@a"`)
+	w.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: "@a-2", name: long},
+  rules: [{apiGroups: [""], resources: [pods], verbs: [get], resourceNames: [` + filler + `]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: "@a-2", name: long},
+  roleRef: {kind: Role, name: long}, subjects: [{kind: User, name: "@ann"}]}`)
+	rules := func(a *actor, namespace string) answer {
+		return a.do(http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", `{"spec":{"namespace":"`+namespace+`"}}`)
+	}
+	becomes(t, patience, "the long rule", func() bool { return strings.Contains(rules(w.ann, "@a-2").body, filler) }, true)
 	for what, send := range map[string]func(*actor) answer{
 		"a long selector": func(a *actor) answer { return a.get(nodes + "?labelSelector=!k" + strings.Repeat(",!k", 15_000)) },
 		"many headers":    func(a *actor) answer { return a.get("/version", slices.Repeat([]string{"A: b"}, 10_000)...) },
-		"a body": func(a *actor) answer {
-			return a.do(http.MethodPatch, namespaces+"/@a-1/configmaps/c", "{}"+strings.Repeat(" ", 400_000), mergePatch)
+		"a node write's body": func(a *actor) answer {
+			return a.do(http.MethodPatch, nodes+"/@n-small", "{}"+strings.Repeat(" ", 100_000), mergePatch)
 		},
+		"a new namespace": func(a *actor) answer {
+			return a.create(`{kind: Namespace, metadata: {name: "@a-3", annotations: {d: ` + filler + `}}}`)
+		},
+		"a review's answer":     func(a *actor) answer { return rules(a, "@a-2") },
 		"a list in YAML":        func(a *actor) answer { return a.get(configMaps, "Accept: application/yaml") },
 		"an object in YAML":     func(a *actor) answer { return a.get(annsNode, "Accept: application/yaml") },
 		"an object's labels":    func(a *actor) answer { return a.get("/api/v1/secrets") },
@@ -39,6 +53,32 @@ func TestWhatARequestHoldsIsCharged(t *testing.T) {
 	}
 	tight.sees(configMaps, "@a-1/c")
 	tight.get(annsNode).succeeds()
+	tight.label(nodes+"/@n-small", "a: b").succeeds()
+	rules(tight, "@a-1").succeeds()
+	// A body that is only passed on is not held.
+	tight.do(http.MethodPatch, namespaces+"/@a-1/configmaps/c", "{}"+strings.Repeat(" ", 2_000_000), mergePatch).succeeds()
+}
+
+func TestARefusalTellsNothingOfHiddenObjects(t *testing.T) {
+	w := newWorld(t)
+	// One short request fits, or two watches, with little beside.
+	ann := w.ann.via(w.site.replica(t, "--max-memory-bytes-per-user=560000"))
+	for _, node := range []string{annsNode, nodes + "/@n-b"} {
+		w.admin.patch(node, `{metadata: {annotations: {d: `+strings.Repeat("x", 50_000)+`}}}`).succeeds()
+	}
+	ann.get(annsNode).fails(413)
+	ann.get(nodes + "/@n-b").fails(404)
+	equal(t, "a write", ann.label(nodes+"/@n-b", "a: b").code, ann.label(nodes+"/@n-absent", "a: b").code)
+
+	w.configMap("@a-1/c", "@b-1/c")
+	watch := ann.watch(configMaps + "?watch=1&fieldSelector=metadata.name%3Dc")
+	watch.expect("ADDED @a-1/c")
+	large := `{data: {d: ` + strings.Repeat("x", 1_000_000) + `}}`
+	w.admin.patch(namespaces+"/@b-1/configmaps/c", large).succeeds()
+	w.admin.label(namespaces+"/@a-1/configmaps/c", "a: b").succeeds()
+	watch.expect("MODIFIED @a-1/c")
+	w.admin.patch(namespaces+"/@a-1/configmaps/c", large).succeeds()
+	watch.expect("ERROR 413")
 }
 
 func TestMemoryIsSharedByAllThatAUserHasOpen(t *testing.T) {
@@ -46,7 +86,7 @@ func TestMemoryIsSharedByAllThatAUserHasOpen(t *testing.T) {
 	proxy := w.site.replica(t, "--max-memory-bytes-per-user=4000000")
 	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
 	label := func() int { return ann.label(annsNode, "a: b").code }
-	end, _ := ann.stall(proxy, strings.Repeat(" ", 250_000))
+	end, _ := ann.stall(proxy, strings.Repeat(" ", 500_000))
 	becomes(t, patience, "a write beside a held body", label, 429)
 	end()
 	becomes(t, patience, "a write after it", label, 200)
@@ -109,7 +149,7 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 	ann.get(d + "&watch=1").isOverTheLimit("5000000 bytes of memory")
 	fill("@a-1", "d")
 	reading.expect("ERROR 429")
-	// Ben's feed was Ann's to pay for.
+	// Ben shares a feed with her.
 	fill("@b-1", "c")
 	sharing.expect("MODIFIED @b-1/c")
 	leave()

@@ -176,3 +176,27 @@ func TestWatchOverWebSocket(t *testing.T) {
 		check(t, socket.Close())
 	}
 }
+
+func TestTenantsWhoAskWithOneSelectorShareAWatch(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t)
+	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+	const path = configMaps + "?fieldSelector=metadata.name%3Dc"
+	w.configMap("@a-1/c")
+	anns := ann.watch(path + "&watch=1")
+	anns.expect("ADDED @a-1/c")
+	// Let the reviews of the new RoleBindings settle.
+	time.Sleep(1500 * time.Millisecond)
+	listed := ben.get(path).list().ResourceVersion
+	// Ann's upstream watch has passed over this by the time that Ben asks for it.
+	w.configMap("@b-1/c", "@a-2/c")
+	anns.expect("ADDED @a-2/c")
+	bens := ben.watch(path + "&watch=1&resourceVersion=" + listed)
+	bens.expect("ADDED @b-1/c")
+	becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 1)
+	for _, namespace := range []string{"@a-1", "@b-1"} {
+		w.admin.remove(namespaces + "/" + namespace + "/configmaps/c").succeeds()
+	}
+	bens.expect("DELETED @b-1/c")
+	anns.expect("DELETED @a-1/c")
+}

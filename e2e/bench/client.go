@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -14,8 +13,6 @@ import (
 )
 
 const clients = 8
-
-var errRefused = errors.New("429")
 
 // client has client-go's defaults: HTTP/2, JSON, and gzip where the server offers it. Each has a connection of its own.
 type client struct {
@@ -59,10 +56,7 @@ func (c client) open(ctx context.Context, method, path, body string) (io.ReadClo
 	if response.StatusCode/100 != 2 {
 		defer response.Body.Close()
 		text, _ := io.ReadAll(response.Body)
-		if err = fmt.Errorf("%s %.200s: %s", method, path, text); response.StatusCode == http.StatusTooManyRequests {
-			err = errors.Join(errRefused, err)
-		}
-		return nil, err
+		return nil, fmt.Errorf("%s %s: %s", method, path, text)
 	}
 	return response.Body, nil
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/http"
 	"strings"
@@ -13,6 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 const (
@@ -25,8 +29,9 @@ const (
 type hoard struct {
 	what string
 	path func(i int) string
-	// patch makes it a PATCH with this body.
-	patch string
+	// Requests with a body are costly only until they are answered, so they all go at once.
+	method, body string
+	header       http.Header
 	// apart gives each request its own connection.
 	apart bool
 }
@@ -47,31 +52,54 @@ func hoardShapes() []hoard {
 		{what: "watches in one namespace", path: same(hoardPath + "?watch=1")},
 		{what: "and each on its own connection", path: same(hoardPath + "?watch=1"), apart: true},
 		{what: "lists across namespaces", path: same("/api/v1/secrets"), apart: true},
-		{what: "node patches of 20,000 labels", path: same("/api/v1/nodes/n0?dryRun=All"), patch: `{"metadata":{"labels":{` + strings.Join(labels, ",") + `}}}`},
+		{what: "lists as YAML", path: same("/api/v1/secrets?limit=1"), header: http.Header{"Accept": {"application/yaml"}}},
+		{
+			what: "node patches of 20,000 labels", path: same("/api/v1/nodes/n0?dryRun=All"), method: http.MethodPatch,
+			header: http.Header{"Content-Type": {"application/merge-patch+json"}}, body: `{"metadata":{"labels":{` + strings.Join(labels, ",") + `}}}`,
+		},
+		{
+			what: "reviews of 2 MB of rules", path: same("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"), method: http.MethodPost,
+			header: http.Header{"Content-Type": {"application/json"}}, body: `{"spec":{"namespace":"t3-4"}}`,
+		},
 	}
 }
 
-// hoards has one tenant take all that its limits allow, and checks that another is served meanwhile.
+// hoards has one tenant take all that its limits allow. It fails if another is not served meanwhile, or the proxy passes the chart's limit.
 func (b *bench) hoards(ctx context.Context) (string, error) {
-	admin := b.direct(b.adminToken())
-	err := admin.do(ctx, http.MethodPost, hoardPath, `{"metadata":{"name":"written"}}`)
-	for i := range namespacesEach {
-		manifest := fmt.Sprintf(`{"metadata":{"name":"large"},"stringData":{"filler":%q}}`, noise(700_000))
-		err = errors.Join(err, admin.do(ctx, http.MethodPost, fmt.Sprint("/api/v1/namespaces/t3-", i, "/secrets"), manifest))
-	}
-	if err != nil {
+	deployment, err := b.Client.AppsV1().Deployments(cluster.Release).Get(ctx, cluster.Proxy, metav1.GetOptions{})
+	if err = errors.Join(err, b.loadHoard(ctx)); err != nil {
 		return "", err
 	}
+	limit := deployment.Spec.Template.Spec.Containers[0].Resources.Limits.Memory()
 	var table strings.Builder
 	table.WriteString("\n| The tenant's unread requests | Accepted | Peak memory |\n| --- | --- | --- |")
 	for _, shape := range hoardShapes() {
 		accepted, err := b.hoard(ctx, shape)
+		peak := takePeakMemory(b.proxy.Process)
+		if err == nil && limit.CmpInt64(int64(peak.total)) < 0 { //nolint:gosec // Bytes of memory.
+			err = fmt.Errorf("the proxy took %s, and the chart allows %s", peak, limit)
+		}
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", shape.what, err)
 		}
-		fmt.Fprintf(&table, "\n| %s | %d | %s |", shape.what, accepted, takePeakMemory(b.proxy.Process))
+		fmt.Fprintf(&table, "\n| %s | %d | %s |", shape.what, accepted, peak)
 	}
 	return table.String(), nil
+}
+
+func (b *bench) loadHoard(ctx context.Context) (err error) {
+	admin := b.direct(b.adminToken())
+	create := func(path, manifest string) { err = errors.Join(err, admin.do(ctx, http.MethodPost, path, manifest)) }
+	create(hoardPath, `{"metadata":{"name":"written"}}`)
+	for i := range namespacesEach {
+		create(fmt.Sprint("/api/v1/namespaces/t3-", i, "/secrets"), fmt.Sprintf(`{"metadata":{"name":"large"},"stringData":{"filler":%q}}`, noise(700_000)))
+	}
+	const rbac = "/apis/rbac.authorization.k8s.io/v1/namespaces/t3-4/"
+	create(rbac+"roles", `{"metadata":{"name":"long"},"rules":[{"apiGroups":[""],"resources":["pods"],"verbs":["get"],"resourceNames":["a"`+strings.Repeat(`,"a"`, 50_000)+`]}]}`)
+	for i := range 10 {
+		create(rbac+"rolebindings", fmt.Sprintf(`{"metadata":{"name":"long-%d"},"roleRef":{"kind":"Role","name":"long"},"subjects":[{"kind":"Group","name":"t3"}]}`, i))
+	}
+	return err
 }
 
 func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, err error) {
@@ -105,10 +133,9 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, err err
 }
 
 func (b *bench) sendUntilRefused(ctx context.Context, shape hoard) (int64, error) {
-	method, abreast, each := http.MethodGet, 2, math.MaxInt
-	if shape.patch != "" {
-		// A patch is costly only until it is answered, so all go at once.
-		method, abreast, each = http.MethodPatch, 200, 1
+	abreast, each := 2, math.MaxInt
+	if shape.body != "" {
+		abreast, each = 200, 1
 	}
 	var sent, accepted atomic.Int64
 	var sending errgroup.Group
@@ -121,13 +148,11 @@ func (b *bench) sendUntilRefused(ctx context.Context, shape hoard) (int64, error
 		for range abreast {
 			sending.Go(func() error {
 				for range each {
-					sender := client{shared, b.proxy.URL}
+					sender := shared
 					if shape.apart {
-						sender.Client = b.proxy.SlowReader(token)
+						sender = b.proxy.SlowReader(token)
 					}
-					if _, err := sender.open(ctx, method, shape.path(int(sent.Add(1))), shape.patch); errors.Is(err, errRefused) {
-						return nil
-					} else if err != nil {
+					if taken, err := shape.send(ctx, client{sender, b.proxy.URL}, int(sent.Add(1))); !taken {
 						return err
 					}
 					accepted.Add(1)
@@ -138,6 +163,22 @@ func (b *bench) sendUntilRefused(ctx context.Context, shape hoard) (int64, error
 	}
 	err := sending.Wait()
 	return accepted.Load(), err
+}
+
+func (h hoard) send(ctx context.Context, sender client, i int) (accepted bool, err error) {
+	request, err := http.NewRequestWithContext(ctx, h.method, sender.url+h.path(i), strings.NewReader(h.body))
+	if err != nil {
+		return false, err
+	}
+	maps.Copy(request.Header, h.header)
+	response, err := sender.Do(request) //nolint:bodyclose // It stays open and unread until the context ends.
+	if err != nil || response.StatusCode == http.StatusTooManyRequests {
+		return false, err
+	}
+	if response.StatusCode/100 != 2 {
+		return false, errors.New(response.Status)
+	}
+	return true, nil
 }
 
 // noise is text that does not compress to nothing.

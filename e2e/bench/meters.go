@@ -32,14 +32,23 @@ func cpuOf(process *cluster.Process) func() float64 {
 	}
 }
 
-// takePeakMemory returns the highest resident set since the last call. That counts the pages of
-// the program's own file that the kernel has mapped.
-func takePeakMemory(process *cluster.Process) string {
+// resident is memory in bytes. The total counts the pages of the program's own file that the kernel has mapped.
+type resident struct{ total, file uint64 }
+
+func (r resident) String() string {
+	if r.total == 0 {
+		return "known only on Linux"
+	}
+	return fmt.Sprintf("%d MiB, of which %d are the program's file", r.total>>20, r.file>>20)
+}
+
+// takePeakMemory returns the highest resident set since the last call.
+func takePeakMemory(process *cluster.Process) resident {
 	proc, _ := procfs.NewProc(process.PID())
 	status, err := proc.NewStatus()
 	const resetPeak = "5"
 	if err != nil || os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", proc.PID), []byte(resetPeak), 0) != nil {
-		return "known only on Linux"
+		return resident{}
 	}
-	return fmt.Sprintf("%d MiB, of which %d are the program's file", status.VmHWM>>20, status.RssFile>>20)
+	return resident{status.VmHWM, status.RssFile}
 }

@@ -4,7 +4,6 @@ package fair
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"sync"
 
@@ -75,20 +74,6 @@ func (t *Tab) Reach(amount int64) error {
 		return nil
 	}
 	return t.Take(amount - t.taken)
-}
-
-// ReadAll takes some amount for each byte as it comes, so that many readers cannot all take in a lot before the first is refused.
-func (t *Tab) ReadAll(from io.Reader, perByte int64) ([]byte, error) {
-	return io.ReadAll(io.TeeReader(from, meter{t, perByte}))
-}
-
-type meter struct {
-	tab     *Tab
-	perByte int64
-}
-
-func (m meter) Write(data []byte) (int, error) {
-	return len(data), m.tab.Take(int64(len(data)) * m.perByte)
 }
 
 // Another opens a tab of the same account, for what is held less long.

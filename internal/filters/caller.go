@@ -56,12 +56,7 @@ type Key [sha256.Size]byte
 func (c *Caller) Key() Key {
 	if c.key == nil {
 		var text []byte
-		add := func(values ...string) {
-			for _, value := range values {
-				text = append(append(strconv.AppendInt(text, int64(len(value)), 10), ':'), value...)
-			}
-			text = append(text, ';')
-		}
+		add := func(values ...string) { text = appendTexts(text, values...) }
 		add(c.User.GetName(), c.User.GetUID())
 		add(c.User.GetGroups()...)
 		add(strconv.Itoa(len(c.Acting.GetGroups())))
@@ -72,6 +67,14 @@ func (c *Caller) Key() Key {
 		c.key = new(Key(sha256.Sum256(text)))
 	}
 	return *c.key
+}
+
+// appendTexts writes no two lists alike.
+func appendTexts(text []byte, values ...string) []byte {
+	for _, value := range values {
+		text = append(append(strconv.AppendInt(text, int64(len(value)), 10), ':'), value...)
+	}
+	return append(text, ';')
 }
 
 // rightsChanged returns when RBAC last changed in a way that could bear on a request in the namespace.

@@ -2,6 +2,7 @@ package filters
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"sync"
@@ -37,9 +38,13 @@ type Reviewer struct {
 	swept   time.Time
 }
 
-type question struct {
-	caller Key
-	Request
+// question is a digest of a caller and a request, so that the cache keeps none of a client's text.
+type question [sha256.Size]byte
+
+func questionOf(who *Caller, r Request) question {
+	caller := who.Key()
+	text := append(make([]byte, 0, 256), caller[:]...)
+	return sha256.Sum256(appendTexts(text, r.Verb, r.Group, r.Version, r.Resource, r.Subresource, r.Namespace, r.Name))
 }
 
 type answer struct {
@@ -65,10 +70,10 @@ func NewReviewer(client authorizationclient.SubjectAccessReviewInterface) *Revie
 
 // Allowed reports whether the caller's own rights allow the request.
 func (r *Reviewer) Allowed(ctx context.Context, who *Caller, request Request) (allowed bool, err error) {
-	q, changed := question{who.Key(), request}, who.rightsChanged(request.Namespace)
+	q, changed := questionOf(who, request), who.rightsChanged(request.Namespace)
 	a := r.cached(q)
 	if !time.Now().Before(a.lapses(changed)) {
-		a, err = r.askOnce(ctx, who.Acting, q, changed)
+		a, err = r.askOnce(ctx, who.Acting, request, q, changed)
 	}
 	who.relyUntil(a.lapses(changed))
 	return a.allowed, err
@@ -80,11 +85,12 @@ func (r *Reviewer) AllowedIn(ctx context.Context, who *Caller, request Request, 
 	var asking errgroup.Group
 	asking.SetLimit(parallelReviews)
 	for i, namespace := range namespaces {
+		request := request
 		request.Namespace = namespace
-		q, changed := question{who.Key(), request}, who.rightsChanged(namespace)
+		q, changed := questionOf(who, request), who.rightsChanged(namespace)
 		if answers[i] = r.cached(q); !now.Before(answers[i].lapses(changed)) {
 			asking.Go(func() (err error) {
-				answers[i], err = r.askOnce(ctx, who.Acting, q, changed)
+				answers[i], err = r.askOnce(ctx, who.Acting, request, q, changed)
 				return err
 			})
 		}
@@ -127,28 +133,28 @@ func (r *Reviewer) cached(q question) answer {
 }
 
 // askOnce lets callers share a review that is under way, unless RBAC has changed or settled since it began.
-func (r *Reviewer) askOnce(ctx context.Context, u user.Info, q question, changed time.Time) (answer, error) {
-	key := fmt.Sprintf("%x %#v %d %t", q.caller, q.Request, changed.UnixNano(), time.Since(changed) > settleTime)
+func (r *Reviewer) askOnce(ctx context.Context, u user.Info, request Request, q question, changed time.Time) (answer, error) {
+	key := fmt.Sprintf("%x %d %t", q, changed.UnixNano(), time.Since(changed) > settleTime)
 	led := false
 	result, err, _ := r.flights.Do(key, func() (any, error) {
 		led = true
-		return r.ask(ctx, u, q)
+		return r.ask(ctx, u, request, q)
 	})
 	if err != nil && !led {
 		// The one who asked may just have gone away.
-		return r.ask(ctx, u, q)
+		return r.ask(ctx, u, request, q)
 	}
 	a, _ := result.(answer)
 	return a, err
 }
 
-func (r *Reviewer) ask(ctx context.Context, u user.Info, q question) (answer, error) {
+func (r *Reviewer) ask(ctx context.Context, u user.Info, request Request, q question) (answer, error) {
 	// An answer that took longer would have lapsed already.
 	ctx, cancel := context.WithTimeout(ctx, reviewTTL)
 	defer cancel()
 	a := answer{asked: time.Now()}
 	var err error
-	if a.allowed, err = r.Ask(ctx, u, q.Request); err != nil {
+	if a.allowed, err = r.Ask(ctx, u, request); err != nil {
 		return answer{}, err
 	}
 	r.mu.Lock()

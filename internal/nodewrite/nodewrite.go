@@ -23,12 +23,8 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-const (
-	// attempts is how often a write is judged again because the node changed under it.
-	attempts = 8
-	// decodedCost is the memory that each byte of a node may take, once it is decoded and compared.
-	decodedCost = 32
-)
+// attempts is how often a write is judged again because the node changed under it.
+const attempts = 8
 
 var errNodeChanged = errors.New("the node kept changing while the write was being judged; please try again")
 
@@ -85,13 +81,13 @@ func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
 
 func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 	defer a.Memory.Close()
-	if err := a.Memory.Take(int64(len(a.Original.Body)) * decodedCost); err != nil {
+	if err := a.Memory.Take(int64(len(a.Original.Body)) * fair.DecodedCost); err != nil {
 		return nil, err
 	}
 	if a.Verb != "create" {
 		var err error
 		read := upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, As: a.As.With(upstream.ReadTenancy)}
-		if a.old, _, err = a.fetch(ctx, read); err != nil && !apierrors.IsNotFound(err) {
+		if a.old, _, err = a.fetch(ctx, read, fair.Unjudged); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}
@@ -116,14 +112,14 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 func (a *attempt) trial(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, error) {
 	request.As, request.Query = a.As.With(append(slices.Clone(a.lent), upstream.Trial)...), withQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
-	result, header, err := a.fetch(ctx, request)
+	result, header, err := a.fetch(ctx, request, 0)
 	if err == nil {
 		a.warnings = append(a.warnings, header["Warning"]...)
 	}
 	return result, err
 }
 
-func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, http.Header, error) {
+func (a *attempt) fetch(ctx context.Context, request upstream.Request, free int64) (*unstructured.Unstructured, http.Header, error) {
 	request.Header = withHeader(request.Header, "Accept", runtime.ContentTypeJSON)
 	response, err := a.Client.Do(ctx, request)
 	if err != nil {
@@ -131,7 +127,7 @@ func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstruc
 	}
 	defer response.Body.Close()
 	node := &unstructured.Unstructured{}
-	data, err := upstream.ReadBody(response, a.Memory, decodedCost)
+	data, err := upstream.ReadBody(&fair.Meter{From: response.Body, Tab: a.Memory, PerByte: fair.DecodedCost, Free: free})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/nodewrite"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -40,6 +41,10 @@ func (p *proxy) forwardDecided(w http.ResponseWriter, x *exchange) error {
 		return p.selfReview(w, x, review)
 	}
 	if mayCreateNamespace(x) {
+		// The answer will be decoded. By then it is too late to refuse.
+		if err := x.memory.Take(x.ContentLength * fair.DecodedCost); err != nil {
+			return err
+		}
 		x.Header.Del("Accept-Encoding")
 		x.amend = func(response *http.Response) error { return p.awaitNamespace(x, response) }
 	}

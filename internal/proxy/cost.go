@@ -1,7 +1,9 @@
 package proxy
 
+import "net/http"
+
 // What a request may come to hold in memory if its client stops reading, in bytes. The benchmark's
-// "a tenant at its limits" checks these.
+// "a tenant at its limits" fails if they let the proxy pass the chart's limit.
 const (
 	// A short request has a connection to the API server and room for the start of a list.
 	requestCost = 512 << 10
@@ -12,20 +14,19 @@ const (
 
 	perHeaderLine, perHeaderByte = 256, 4
 	// A selector of many short terms is this much larger once parsed.
-	perQueryByte = 64
-	// A body that we read is also echoed, decoded and encoded again.
-	perBodyByte  = 8
+	perURLByte = 64
+	// A body that we read grows by doubling, and is copied.
+	perBodyByte  = 4
 	perNamespace = 256
 )
 
 // costOf is what can be told before a request starts. Objects are charged as they come.
 func costOf(x *exchange) int64 {
-	lines, size := headerSize(x.Request)
-	cost := lines*perHeaderLine + size*perHeaderByte + int64(len(x.URL.RawQuery))*perQueryByte
-	if x.ContentLength < 0 || x.ContentLength > 0 && x.isUpload() {
+	cost := headerCost(x.Header) + int64(len(x.RequestURI))*perURLByte
+	if x.ContentLength < 0 {
 		cost += uploadWindow
 	} else {
-		cost += x.ContentLength * perBodyByte
+		cost += min(x.ContentLength, uploadWindow)
 	}
 	if x.isStream() {
 		return cost + streamCost
@@ -33,10 +34,7 @@ func costOf(x *exchange) int64 {
 	return cost + requestCost
 }
 
-// unstatedBodyCost is what is still to pay for each byte of the body.
-func unstatedBodyCost(x *exchange) int64 {
-	if x.ContentLength < 0 {
-		return perBodyByte
-	}
-	return 0
+func headerCost(header http.Header) int64 {
+	lines, size := headerSize(header)
+	return lines*perHeaderLine + size*perHeaderByte
 }

@@ -83,12 +83,13 @@ func (x *exchange) isWatch() bool { return x.info.IsResourceRequest && x.info.Ve
 
 // isStream reports a request that stays open for as long as the client likes.
 func (x *exchange) isStream() bool {
-	return x.isWatch() || x.info.Subresource == "log" || x.info.Subresource == "proxy" ||
+	return x.isWatch() || x.info.Subresource == "log" || x.isProxied() ||
 		x.info.Subresource != "" && httpstream.IsUpgradeRequest(x.Request)
 }
 
-// isUpload reports a request whose body is for a pod or a service. That is no API object, and is relayed without being held.
-func (x *exchange) isUpload() bool { return x.info.Subresource == "proxy" }
+// isProxied reports a request that the API server passes on to a pod, a service or a node.
+// Its body is no API object, and is relayed without being held.
+func (x *exchange) isProxied() bool { return x.info.Subresource == "proxy" }
 
 // composedHeader returns the few headers that go on a request which the proxy composes.
 func (x *exchange) composedHeader(names ...string) http.Header {

@@ -45,12 +45,18 @@ func (p *proxy) newRelay() http.Handler {
 			response.Header.Del(auditv1.HeaderAuditID)
 			// Which origins may call us is ours to say.
 			for name := range response.Header {
-				if strings.HasPrefix(name, "Access-Control-") && x.info.Subresource != "proxy" {
+				if strings.HasPrefix(name, "Access-Control-") && !x.isProxied() {
 					delete(response.Header, name)
 				}
 			}
 			if x.isWatch() && response.StatusCode == http.StatusOK {
 				response.Body = endsCleanly{response.Body, x}
+			}
+			if x.isProxied() {
+				// These headers are a tenant's own.
+				if err := x.memory.Take(headerCost(response.Header)); err != nil {
+					return err
+				}
 			}
 			if x.amend != nil {
 				return x.amend(response)

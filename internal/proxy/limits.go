@@ -12,6 +12,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenantgate/tenantgate/internal/fair"
 )
 
 // Limits keep one client from using up the proxy.
@@ -54,10 +56,8 @@ func withTimeout(next step, limits Limits) step {
 	}
 }
 
-// headerSize counts the URL in the size.
-func headerSize(r *http.Request) (lines, size int64) {
-	size = int64(len(r.RequestURI))
-	for name, values := range r.Header {
+func headerSize(header http.Header) (lines, size int64) {
+	for name, values := range header {
 		for _, value := range values {
 			lines, size = lines+1, size+int64(len(name)+len(value))
 		}
@@ -67,11 +67,11 @@ func headerSize(r *http.Request) (lines, size int64) {
 
 func withSizeLimits(next step, limits Limits) step {
 	return func(w http.ResponseWriter, x *exchange) error {
-		if _, size := headerSize(x.Request); size > limits.HeaderBytes {
+		if _, size := headerSize(x.Header); size+int64(len(x.RequestURI)) > limits.HeaderBytes {
 			return statusError(http.StatusRequestHeaderFieldsTooLarge, metav1.StatusReasonRequestEntityTooLarge,
 				fmt.Sprintf("the URL and headers are over the limit of %d bytes", limits.HeaderBytes))
 		}
-		if !x.isUpload() && x.ContentLength != 0 {
+		if !x.isProxied() && x.ContentLength != 0 {
 			if x.ContentLength > limits.BodyBytes {
 				return bodyError(&http.MaxBytesError{Limit: limits.BodyBytes})
 			}
@@ -83,7 +83,7 @@ func withSizeLimits(next step, limits Limits) step {
 
 // measureBody reads a body of unstated length, so that one over the limit is refused before any of it is sent on.
 func measureBody(x *exchange) error {
-	if x.ContentLength >= 0 || x.isUpload() {
+	if x.ContentLength >= 0 || x.isProxied() {
 		return nil
 	}
 	data, err := x.body()
@@ -93,7 +93,7 @@ func measureBody(x *exchange) error {
 
 func bodyReader(x *exchange) func() ([]byte, error) {
 	return sync.OnceValues(func() ([]byte, error) {
-		data, err := x.memory.ReadAll(x.Body, unstatedBodyCost(x))
+		data, err := io.ReadAll(&fair.Meter{From: x.Body, Tab: x.memory, PerByte: perBodyByte})
 		return data, bodyError(err)
 	})
 }

@@ -53,8 +53,15 @@ func (p *proxy) observed(next step) http.Handler {
 				err = fmt.Errorf("panic: %v\n%s", crash, debug.Stack())
 			}
 			midway := answer.code != 0
-			if err != nil && !midway {
+			switch {
+			case err == nil:
+			case !midway:
 				writeStatus(answer, x, err)
+			case answer.failed:
+				answer.code = statusClientClosed
+			default:
+				// An answer that breaks is counted as what it would have been.
+				answer.code = int(statusOf(x, err).Code)
 			}
 			p.record(x, answer, err, time.Since(started))
 			// Once the status has gone out, breaking the connection is the only way left to say that this is not all.

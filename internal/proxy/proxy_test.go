@@ -1,16 +1,21 @@
 package proxy
 
 import (
+	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/views"
 )
 
@@ -27,6 +32,21 @@ func TestAQueryPastTheLimitIsNotParsed(t *testing.T) {
 		r := httptest.NewRequest(http.MethodGet, "/api/v1/nodes?"+query, nil)
 		if info, err := classify(r, Limits{HeaderBytes: int64(limit)}); err != nil || info.LabelSelector != want || r.URL.RawQuery != query {
 			t.Errorf("with a limit of %d, %s is %+v: %v", limit, r.URL, info, err)
+		}
+	}
+}
+
+// The API server refuses to proxy to loopback, so no end-to-end test can show this.
+func TestTheHeadersOfAProxiedAnswerAreCharged(t *testing.T) {
+	relay, _ := (&proxy{Config: Config{Log: slog.Default()}}).newRelay().(*httputil.ReverseProxy)
+	for lines, refused := range map[int]bool{10: false, 1000: true} {
+		x := &exchange{info: &request.RequestInfo{Subresource: "proxy"}, memory: fair.NewLedger(100_000, 1, "bytes").Open(fair.Account{})}
+		err := relay.ModifyResponse(&http.Response{
+			Header:  http.Header{"A": slices.Repeat([]string{"b"}, lines)},
+			Request: httptest.NewRequestWithContext(context.WithValue(t.Context(), exchangeKey{}, x), http.MethodGet, "/", nil),
+		})
+		if apierrors.IsRequestEntityTooLargeError(err) != refused || !refused && err != nil {
+			t.Errorf("%d lines: %v", lines, err)
 		}
 	}
 }

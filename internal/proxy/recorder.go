@@ -12,6 +12,8 @@ import (
 type recorder struct {
 	http.ResponseWriter
 	code int
+	// failed is set once the client has not taken a write.
+	failed bool
 	// patience is how long one write may block, or zero for no limit.
 	patience time.Duration
 	// streaming, if set, is called on each flush and on an upgrade.
@@ -28,7 +30,9 @@ func (r *recorder) WriteHeader(code int) {
 func (r *recorder) Write(data []byte) (int, error) {
 	r.code = cmp.Or(r.code, http.StatusOK)
 	defer r.hurry()()
-	return r.ResponseWriter.Write(data)
+	n, err := r.ResponseWriter.Write(data)
+	r.failed = r.failed || err != nil
+	return n, err
 }
 
 func (r *recorder) FlushError() error {

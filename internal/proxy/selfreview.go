@@ -1,8 +1,6 @@
 package proxy
 
 import (
-	"errors"
-	"io"
 	"net/http"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -11,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/tenantgate/tenantgate/internal/authn"
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/views"
@@ -44,8 +43,12 @@ func (p *proxy) selfReview(w http.ResponseWriter, x *exchange, review runtime.Ob
 		return err
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if err = errors.Join(err, runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, review)); err != nil {
+	// Anyone who can bind a role can make their rules as long as they like.
+	answer, err := upstream.ReadBody(&fair.Meter{From: response.Body, Tab: x.memory, PerByte: fair.DecodedCost})
+	if err != nil {
+		return err
+	}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, review); err != nil {
 		return upstream.BadGateway(err)
 	}
 	if authn.Impersonable(x.user) == nil {

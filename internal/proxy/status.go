@@ -21,13 +21,13 @@ type statusCarrier interface {
 	apierrors.APIStatus
 }
 
-// writeStatus is the one place where an error becomes an answer. The cause of our own failures stays in the log.
-func writeStatus(w http.ResponseWriter, x *exchange, err error) {
+// statusOf leaves the cause of our own failures to the log.
+func statusOf(x *exchange, err error) metav1.Status {
 	status := apierrors.NewInternalError(errors.New("tenantgate failed; its log has the cause under audit ID " + x.auditID)).Status()
 	if known, ok := errors.AsType[statusCarrier](err); ok {
 		status = known.Status()
 	} else if errors.Is(err, context.DeadlineExceeded) {
-		status = apierrors.NewServiceUnavailable("the API server did not answer in time").Status()
+		status = apierrors.NewServiceUnavailable("the request timed out, in line or waiting for the API server").Status()
 	}
 	if errors.Is(err, context.Canceled) && x.Context().Err() != nil {
 		if status = apierrors.NewServiceUnavailable("the request was cancelled").Status(); !x.isWatch() {
@@ -35,6 +35,12 @@ func writeStatus(w http.ResponseWriter, x *exchange, err error) {
 		}
 	}
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
+	return status
+}
+
+// writeStatus is the one place where an error becomes an answer.
+func writeStatus(w http.ResponseWriter, x *exchange, err error) {
+	status := statusOf(x, err)
 	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 	}

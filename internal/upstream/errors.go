@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,13 +29,13 @@ func ErrorFrom(response *http.Response) error {
 	return apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", string(body), retryAfter, false)
 }
 
-// ReadBody reads a response at some cost for each byte. It fails with the tab's refusal, or as a bad gateway.
-func ReadBody(response *http.Response, memory *fair.Tab, perByte int64) ([]byte, error) {
-	data, err := memory.ReadAll(response.Body, perByte)
-	if _, refused := errors.AsType[*apierrors.StatusError](err); err != nil && !refused {
-		return nil, BadGateway(err)
+// ReadBody reads all of a response. It fails with the meter's refusal, or as a bad gateway.
+func ReadBody(body *fair.Meter) ([]byte, error) {
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return nil, cmp.Or(body.Refusal, BadGateway(err))
 	}
-	return data, err
+	return data, nil
 }
 
 // DecodeStatus reads a Status in any encoding.

@@ -23,16 +23,16 @@ const (
 	spareBacklog = 32 << 20
 )
 
-// readCost is how many times its size an event takes while it is read: a buffer that has doubled, and a copy.
-const readCost = 3
-
 // feed is one upstream watch, whose events any number of subscribers read in order, each at its own pace.
 type feed struct {
 	key feedKey
 	// peers counts the shared feeds. It is nil in one that is not shared.
-	peers  *atomic.Int64
-	opened time.Time
-	cancel context.CancelFunc
+	peers *atomic.Int64
+	// selective is true if a client chose the selector. Such a feed keeps nothing of namespaces that no subscriber
+	// has, or what it held could be made to tell of another tenant's objects.
+	selective bool
+	opened    time.Time
+	cancel    context.CancelFunc
 	// ready closes once the API server has answered, which sets encoding or err.
 	ready    chan struct{}
 	encoding wire.Encoding
@@ -47,11 +47,12 @@ type feed struct {
 	// dropped counts the events before events[0], and floor is the revision of the last of them.
 	dropped int
 	floor   revision
+	// skipped is the revision of the last event that was not kept at all.
+	skipped revision
 	// furthest counts the events that the fastest subscriber has read.
 	furthest    int
 	err         error
 	subscribers map[*subscription]struct{}
-	payer       *subscription
 	// byNamespace holds whom an event should wake. The others come by on their next tick.
 	byNamespace map[string][]*subscription
 }
@@ -65,7 +66,7 @@ func newFeed(from revision) *feed {
 	return f
 }
 
-func (f *feed) run(ctx context.Context, client *upstream.Client, request feedRequest) {
+func (f *feed) run(ctx context.Context, client *upstream.Client, request feedRequest, turns chan struct{}) {
 	answer, err := fetch(ctx, client, request.Request, request.accept)
 	if err != nil {
 		f.end(err)
@@ -75,45 +76,48 @@ func (f *feed) run(ctx context.Context, client *upstream.Client, request feedReq
 	defer answer.Body.Close()
 	f.encoding = answer.encoding
 	close(f.ready)
-	body := &gauge{from: answer.Body, open: f.openCharge, cost: readCost}
-	defer body.close()
+	body := &intake{from: answer.Body, turns: turns}
+	defer body.done()
 	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error {
-		if err := body.parsed(event.Item); err != nil {
-			return err
-		}
-		return f.add(event, body.handOver())
+		body.done()
+		return f.add(event)
 	}))
 }
 
-// openCharge says who pays for an event while it is read: the opener, who may have many feeds, or else another subscriber.
-func (f *feed) openCharge() *fair.Tab {
+// add returns once there is room for another event.
+func (f *feed) add(event wire.Event) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.payer.memory.Another()
-}
-
-// add closes the charge for the event once it has room for it.
-func (f *feed) add(event wire.Event, charge *fair.Tab) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for f.size > f.backlog() && f.err == nil {
-		// The fastest subscriber sets the pace, so a slow one delays nobody else.
-		if f.furthest > f.dropped || f.wantsOldest() == nil {
-			f.dropOldest()
-		} else {
-			f.wakeAll()
-			f.room.Wait()
-		}
-	}
-	charge.Close()
-	f.events, f.size = append(f.events, event), f.size+event.Size()
 	if event.Type != watch.Bookmark {
+		if f.selective && len(f.byNamespace[event.Namespace]) == 0 {
+			f.skipped = parseRevision(event.ResourceVersion)
+			return f.err
+		}
 		for _, s := range f.byNamespace[event.Namespace] {
 			s.signal()
 		}
 	}
-	f.trim()
+	// The fastest subscriber sets the pace, so a slow one delays nobody else.
+	for f.size > f.backlog() && f.furthest > f.dropped {
+		f.dropOldest()
+	}
+	f.events, f.size = append(f.events, event), f.size+event.Size()
+	for f.trim(); f.full() && f.err == nil; {
+		f.wakeAll()
+		f.room.Wait()
+	}
 	return f.err
+}
+
+// full reports that even the fastest subscriber has more than the backlog to read.
+func (f *feed) full() bool {
+	unread := f.size
+	if unread > f.backlog() {
+		for _, read := range f.events[:max(0, f.furthest-f.dropped)] {
+			unread -= read.Size()
+		}
+	}
+	return unread > f.backlog()
 }
 
 func (f *feed) backlog() int {
@@ -134,7 +138,7 @@ func (f *feed) trim() {
 			continue
 		}
 		f.overhang = s.memory.Another()
-		if s.lost = f.overhang.Take(int64(f.size - backlog)); s.lost == nil {
+		if s.lost = f.overhang.Take(int64(max(0, f.size-max(backlog, fair.Unjudged)))); s.lost == nil {
 			return
 		}
 		if !s.wants(&f.events[len(f.events)-1]) {

@@ -1,8 +1,10 @@
 package views
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,11 +13,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
 func largeEvent(namespace string, at int) wire.Event {
-	object := fmt.Appendf(nil, `{"metadata":{"name":"c","namespace":%q,"resourceVersion":"%d"},"data":%q}`, namespace, at, strings.Repeat("x", 100_000))
+	object := fmt.Appendf(nil, `{"metadata":{"name":"c","namespace":%q,"resourceVersion":"%d"},"data":%q}`, namespace, at, strings.Repeat("x", 200_000))
 	shape, item, _ := wire.ReadObject(object, wire.JSON)
 	return wire.Event{Type: watch.Modified, Shape: shape, Item: item}
 }
@@ -34,7 +37,7 @@ func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 		const burst = 50
 		go func() {
 			for at := range burst {
-				_ = f.add(largeEvent("a", at+1), nil)
+				_ = f.add(largeEvent("a", at+1))
 			}
 		}()
 		for at := 1; at <= burst; at++ {
@@ -53,11 +56,11 @@ func TestABurstCostsOnlyThoseWhoDidNotReadIt(t *testing.T) {
 }
 
 func TestManyFeedsKeepLittleEach(t *testing.T) {
-	for peers, want := range map[int64]int{1: 20, 2000: 0} {
+	for peers, want := range map[int64]int{1: 10, 2000: 0} {
 		f := sharedFeed(peers)
 		f.join(0, []string{"b"}, tabOf(1<<30))
 		for at := range 50 {
-			_ = f.add(largeEvent("a", at+1), nil)
+			_ = f.add(largeEvent("a", at+1))
 		}
 		if len(f.events) != want {
 			t.Errorf("one of %d feeds keeps %d events, not %d", peers, len(f.events), want)
@@ -65,46 +68,92 @@ func TestManyFeedsKeepLittleEach(t *testing.T) {
 	}
 }
 
-func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
-	const limit = 1 << 20
-	charged := func(s *subscription) bool {
-		all := s.memory.Another()
-		defer all.Close()
-		return all.Take(limit) != nil
-	}
-	f := newFeed(0)
-	opener, stalled := f.join(0, []string{"a"}, tabOf(limit)), f.join(0, []string{"a"}, tabOf(limit))
-	if err := f.add(largeEvent("a", 1), nil); err != nil {
-		t.Fatal(err)
-	}
-	if _, _, ok, _ := opener.next(); !ok || charged(opener) || !charged(stalled) {
-		t.Errorf("read: %t. The reader is charged: %t, and the other: %t", ok, charged(opener), charged(stalled))
-	}
-	if stalled.leave(); charged(stalled) {
-		t.Error("one who has left is charged")
-	}
+// push adds an event, and lets the feed wait for room.
+func push(t *testing.T, f *feed, event wire.Event) {
+	t.Cleanup(func() { f.end(context.Canceled) })
+	go func() { _ = f.add(event) }()
+	synctest.Wait()
+}
 
-	poor := f.join(1, []string{"b"}, tabOf(1000))
-	if err := f.add(largeEvent("b", 2), nil); err != nil {
-		t.Fatal(err)
-	}
-	if _, _, _, err := poor.next(); !apierrors.IsRequestEntityTooLargeError(err) || f.size > 0 {
-		t.Errorf("one who cannot pay is told %v, and %d bytes are kept", err, f.size)
-	}
-	opener.leave()
-	if err := f.openCharge().Take(2000); err == nil {
-		t.Error("the opener still pays for reading after it has left")
-	}
+func charged(s *subscription, limit int64) bool {
+	all := s.memory.Another()
+	defer all.Close()
+	return all.Take(limit) != nil
+}
+
+func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1 << 20
+		f := newFeed(0)
+		opener, stalled := f.join(0, []string{"a"}, tabOf(limit)), f.join(0, []string{"a"}, tabOf(limit))
+		push(t, f, largeEvent("a", 1))
+		if _, _, ok, _ := opener.next(); !ok || charged(opener, limit) || !charged(stalled, limit) {
+			t.Errorf("read: %t. The reader is charged: %t, and the other: %t", ok, charged(opener, limit), charged(stalled, limit))
+		}
+		if stalled.leave(); charged(stalled, limit) {
+			t.Error("one who has left is charged")
+		}
+
+		poor := f.join(1, []string{"b"}, tabOf(1000))
+		push(t, f, largeEvent("b", 2))
+		if _, _, _, err := poor.next(); !apierrors.IsRequestEntityTooLargeError(err) || f.size > 0 {
+			t.Errorf("one who cannot pay is told %v, and %d bytes are kept", err, f.size)
+		}
+	})
 }
 
 func TestAnothersLargeEventEndsNobodysWatch(t *testing.T) {
 	f := newFeed(0)
 	s := f.join(0, []string{"a"}, tabOf(1000))
 	small := wire.Event{Type: watch.Added, Item: wire.Item{Namespace: "a"}}
-	if err := errors.Join(f.add(small, nil), f.add(largeEvent("b", 2), nil)); err != nil {
+	if err := errors.Join(f.add(small), f.add(largeEvent("b", 2))); err != nil {
 		t.Fatal(err)
 	}
 	if _, _, _, err := s.next(); !errors.Is(err, errBehind) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestASelectiveFeedShowsNoTraceOfAnothersEvent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 1 << 20
+		f := newFeed(0)
+		f.selective = true
+		s := f.join(0, []string{"a"}, tabOf(limit))
+		push(t, f, wire.Event{Type: watch.Added, Item: wire.Item{Namespace: "a", ResourceVersion: "1"}})
+		if push(t, f, largeEvent("b", 2)); charged(s, limit) {
+			t.Error("the subscriber is charged for it")
+		}
+		if event, _, _, err := s.next(); event.ResourceVersion != "1" {
+			t.Errorf("the subscriber's own event is %q: %v", event.ResourceVersion, err)
+		}
+		if _, passed, ok, _ := s.next(); ok || passed != 0 || s.clear != 2 {
+			t.Errorf("there is more: %t. The client is at %d, and could move from %d", ok, passed, s.clear)
+		}
+		if f.join(1, []string{"b"}, tabOf(limit)) != nil || f.join(2, []string{"b"}, tabOf(limit)) == nil {
+			t.Error("its own tenant must be able to join after it, and not before")
+		}
+	})
+}
+
+func TestOnlyLargeEventsWaitTheirTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		turns := make(chan struct{}, 1)
+		read := func(size int) (*intake, chan struct{}) {
+			in, finished := &intake{from: strings.NewReader(strings.Repeat("x", size)), turns: turns}, make(chan struct{}, 1)
+			go func() {
+				_, _ = io.ReadAll(in)
+				finished <- struct{}{}
+			}()
+			synctest.Wait()
+			return in, finished
+		}
+		first, _ := read(2 * fair.Unjudged)
+		_, large := read(2 * fair.Unjudged)
+		if _, small := read(fair.Unjudged); len(small) == 0 || len(large) > 0 {
+			t.Errorf("beside a large one, %d small and %d large were read", len(small), len(large))
+		}
+		first.done()
+		<-large
+	})
 }

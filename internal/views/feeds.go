@@ -17,7 +17,8 @@ const provenAfter = time.Second
 
 // feeds lets clients that ask alike share one upstream watch.
 type feeds struct {
-	client *upstream.Client
+	client  *upstream.Client
+	intakes chan struct{}
 	// open counts all feeds, and sharing the shared ones.
 	open, sharing atomic.Int64
 
@@ -41,7 +42,7 @@ type feedRequest struct {
 }
 
 func newFeeds(client *upstream.Client) *feeds {
-	return &feeds{client: client, shared: map[feedKey][]*feed{}}
+	return &feeds{client: client, intakes: make(chan struct{}, largeIntakes), shared: map[feedKey][]*feed{}}
 }
 
 // subscribe returns once the API server has accepted the watch.
@@ -69,6 +70,7 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 	f := newFeed(request.from)
 	if request.shared {
 		f.key, f.peers = feedKey{request.Path, request.Query.Encode(), request.accept}, &fs.sharing
+		f.selective = request.Query.Has("labelSelector") || request.Query.Has("fieldSelector")
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		if best := fs.deepest(f.key, 0); best != nil && !request.fresh {
@@ -92,7 +94,7 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 	fs.open.Add(1)
 	go func() {
 		defer fs.open.Add(-1)
-		f.run(ctx, fs.client, request)
+		f.run(ctx, fs.client, request, fs.intakes)
 	}()
 	return s
 }
@@ -114,7 +116,7 @@ func (fs *feeds) merge(s *subscription, at revision) *subscription {
 	var moved *subscription
 	if len(fs.shared[s.feed.key]) > 1 {
 		if best := fs.deepest(s.feed.key, provenAfter); best != nil && best != s.feed {
-			moved = best.join(at, s.namespaces, s.memory)
+			moved = best.join(max(at, s.clear), s.namespaces, s.memory)
 		}
 	}
 	fs.mu.Unlock()

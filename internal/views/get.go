@@ -31,6 +31,9 @@ func (rd *read) get(ctx context.Context, w http.ResponseWriter, resourceVersion 
 	if err != nil {
 		return err
 	}
+	if err := rd.Memory.Take(rd.format.Cost(shape, item)); err != nil {
+		return err
+	}
 	body, err := rd.format.Object(shape, item)
 	if err != nil {
 		return err
@@ -47,15 +50,17 @@ func (s *Server) object(ctx context.Context, request upstream.Request, format wi
 		return wire.Shape{}, wire.Item{}, nil, err
 	}
 	defer answer.close()
-	data, err := upstream.ReadBody(answer.Response, memory, format.Cost())
+	reading := memory.Another()
+	defer reading.Close()
+	data, err := upstream.ReadBody(&fair.Meter{From: answer.Body, Tab: reading, PerByte: wire.ReadCost, Free: fair.Unjudged})
 	if err != nil {
 		return wire.Shape{}, wire.Item{}, nil, err
 	}
 	shape, item, err := wire.ReadObject(data, answer.encoding)
 	if err != nil {
-		return shape, item, nil, upstream.BadGateway(err)
+		err = upstream.BadGateway(err)
 	}
-	return shape, item, answer.Header, memory.Take(int64(item.Size()))
+	return shape, item, answer.Header, err
 }
 
 // Labels returns a reader of objects' labels that acts for a caller.

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -71,7 +72,8 @@ func (h *history) receiptFor(read Read) (receiptKey, receipt, bool) {
 
 func (h *history) served(read Read, at revision) {
 	if key, r, known := h.receiptFor(read); !known && at != 0 && !r.changed.IsZero() {
-		r.first = at
+		// Or the key would keep the whole URL that it is a part of.
+		r.first, key.resource = at, schema.GroupResource{Group: strings.Clone(key.resource.Group), Resource: strings.Clone(key.resource.Resource)}
 		h.receipts.Add(key, r)
 	}
 }

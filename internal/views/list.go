@@ -27,7 +27,8 @@ func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 		if err := items.Add(shape, item); err != nil || out != nil {
 			return err
 		}
-		if items.Held() <= streamPast || !items.Streamable(shape) {
+		// A client that asked for a revision which has not come must get the Status that says so.
+		if items.Held() <= streamPast || !items.Streamable(shape) || s.from.Revision < parseRevision(rd.options.ResourceVersion) {
 			return rd.Spooled.Reach(int64(items.Held()))
 		}
 		defer rd.Spooled.Close()

@@ -82,8 +82,10 @@ func (s *scan) merge(ctx context.Context) error {
 			break
 		}
 		name := first.item.Name
-		if err := s.offer(first.shape, first.item, ""); err != nil {
-			return err
+		if s.takes(first.item) {
+			if err := s.keep(first.shape, first.item, ""); err != nil {
+				return err
+			}
 		}
 		for _, p := range parts {
 			if p.live && p.item.Name == name {

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
@@ -175,20 +176,23 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 	cursor := s.cursorFor(namespace)
 	for {
 		var stopped error
-		body := &gauge{from: answer.Body, open: s.Memory.Another, cost: s.format.Cost()}
+		body := &fair.Meter{From: answer.Body, Tab: s.Memory.Another(), PerByte: wire.ReadCost, Free: fair.Unjudged}
 		head, err := wire.ReadList(body, answer.encoding, func(shape wire.Shape, item wire.Item) error {
 			// The API server's cursor names the last object of a chunk, which only an exact selector keeps ours.
 			if !exact {
 				cursor = ""
 			}
-			if stopped = body.parsed(item); stopped == nil {
-				stopped = s.offer(shape, item, cursor)
+			if body.Next(); !s.takes(item) {
+				return nil
+			}
+			if stopped = body.Cover(s.format.Cost(shape, item)); stopped == nil {
+				stopped = s.keep(shape, item, cursor)
 			}
 			return stopped
 		})
-		body.close()
+		body.Tab.Close()
 		answer.close()
-		if stopped = cmp.Or(stopped, body.refusal); stopped != nil {
+		if stopped = cmp.Or(stopped, body.Refusal); stopped != nil {
 			return stopped
 		}
 		if err != nil {
@@ -204,16 +208,19 @@ func (s *scan) readNamespace(ctx context.Context, namespace string, query url.Va
 	}
 }
 
-func (s *scan) offer(shape wire.Shape, item wire.Item, cursor string) error {
+// takes reports whether an item belongs on the page, and notes one that belongs on a later one.
+func (s *scan) takes(item wire.Item) bool {
 	sent := s.from.Name != "" && item.Namespace == s.from.Namespace && item.Name <= s.from.Name
 	if sent || !s.view.Admits(item.Namespace, item.Name, item.Labels) {
-		return nil
+		return false
 	}
 	// Without versions there is no snapshot for a later page to come from, so the answer is one page.
-	if s.limit > 0 && s.count >= s.limit && item.ResourceVersion != "" {
-		s.more = true
-		return nil
-	}
+	full := s.limit > 0 && s.count >= s.limit && item.ResourceVersion != ""
+	s.more = s.more || full
+	return !full
+}
+
+func (s *scan) keep(shape wire.Shape, item wire.Item, cursor string) error {
 	s.count++
 	s.last = position{Namespace: item.Namespace, Name: item.Name, Cursor: cursor}
 	return s.visit(shape, item)

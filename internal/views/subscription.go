@@ -1,7 +1,6 @@
 package views
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -21,6 +20,8 @@ type subscription struct {
 	wake       chan struct{}
 	cursor     int
 	memory     *fair.Tab
+	// clear is the last skipped revision before which the subscriber has read all. The client must never learn it.
+	clear revision
 	// lost says why, once the feed has dropped an unread event of those namespaces.
 	lost error
 	// opener is true if the feed was started from this subscriber's revision, so that its errors are theirs.
@@ -43,7 +44,7 @@ func (s *subscription) signal() {
 func (f *feed) join(from revision, namespaces []string, memory *fair.Tab) *subscription {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.err != nil || from < f.floor {
+	if f.err != nil || from < max(f.floor, f.skipped) {
 		return nil
 	}
 	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: f.dropped}
@@ -52,7 +53,7 @@ func (f *feed) join(from revision, namespaces []string, memory *fair.Tab) *subsc
 	} else {
 		s.cursor += len(f.events)
 	}
-	f.subscribers[s], f.payer = struct{}{}, cmp.Or(f.payer, s)
+	f.subscribers[s] = struct{}{}
 	for _, namespace := range namespaces {
 		f.byNamespace[namespace] = append(f.byNamespace[namespace], s)
 	}
@@ -66,11 +67,6 @@ func (s *subscription) leave() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.subscribers, s)
-	if f.payer == s {
-		for f.payer = range f.subscribers {
-			break
-		}
-	}
 	// The reader may be waiting for this one.
 	f.room.Signal()
 	for _, namespace := range s.namespaces {
@@ -114,7 +110,7 @@ func (s *subscription) next() (event wire.Event, passed revision, ok bool, err e
 		passed = parseRevision(skipped)
 	}
 	if !ok {
-		err = f.err
+		s.clear, err = f.skipped, f.err
 	}
 	return event, passed, ok, err
 }

@@ -15,11 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 
+	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
+
+func tabOf(bytes int64) *fair.Tab {
+	return fair.NewLedger(bytes, 1, "bytes").Open(fair.Account{Name: "ann"})
+}
 
 // A token opens only for its own list, and only as it was made.
 func FuzzContinueToken(f *testing.F) {

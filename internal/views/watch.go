@@ -196,7 +196,7 @@ func (wr *watcher) drain(ctx context.Context) error {
 		case ok:
 			err = wr.deliver(ctx, event)
 		case errors.Is(err, errBehind) || refused && !wr.sub.opener:
-			// Another client's revision or budget must not cost this one its watch. After the latter, all can share again.
+			// Another client's revision must not cost this one its watch. After a 429, all can share again.
 			err = wr.subscribe(ctx, refused && !apierrors.IsTooManyRequests(err))
 		case err == nil:
 			return wr.out.flush()
@@ -231,7 +231,7 @@ func (wr *watcher) deliver(ctx context.Context, event wire.Event) error {
 // pass sends a feed's event, which is held for as long as the client takes to read it.
 func (wr *watcher) pass(change watch.EventType, event wire.Event) error {
 	sending := wr.Memory.Another()
-	if err := sending.Take(int64(event.Size()) * wr.format.Cost()); err != nil {
+	if err := sending.Take(wr.format.Cost(event.Shape, event.Item)); err != nil {
 		return err
 	}
 	defer sending.Close()

@@ -100,14 +100,5 @@ func (f Format) Verbatim() bool {
 	return f.include != metav1.IncludeNone && !slices.ContainsFunc(f.offers, func(o offer) bool { return o.encoding != o.upstream() })
 }
 
-// Cost returns how many times its size an item takes in memory on its way to the client.
-func (f Format) Cost() int64 {
-	// YAML is made from a decoded tree. The others are read, kept and framed.
-	if slices.ContainsFunc(f.offers, func(o offer) bool { return o.encoding == YAML }) {
-		return 64
-	}
-	return 3
-}
-
 // Preferred returns the client's first choice, for an answer that the API server has no part in.
 func (f Format) Preferred() Encoding { return f.offers[0].encoding }

@@ -20,7 +20,7 @@ type decoder struct {
 }
 
 // largeItem is the size past which we let a decoder go, since it never shrinks its buffer.
-const largeItem = 32 << 10
+const largeItem = 16 << 10
 
 // The pools are apart because a decoder on a stream keeps a buffer worth reusing, and one on a slice does not.
 var (

@@ -63,12 +63,6 @@ type Item struct {
 	typed bool
 }
 
-// labelSize is what one label takes in a map, beside its text.
-const labelSize = 80
-
-// Size returns about how much memory the item takes.
-func (i Item) Size() int { return len(i.raw) + len(i.Labels)*labelSize }
-
 // Head is all of a list but its items.
 type Head struct {
 	Shape

@@ -146,7 +146,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte(`{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[{"cells":[1],"object":{"metadata":{"name":"c","labels":{"tenant":"a"}}}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, encoding := range []Encoding{JSON, Protobuf} {
-			if filtered, err := keepA(encoding, data); err == nil {
+			if filtered, err := keepA(encoding, data, 0); err == nil {
 				_, _ = ReadList(bytes.NewReader(filtered), encoding, func(_ Shape, item Item) error {
 					if item.Labels["tenant"] != "a" {
 						t.Fatalf("%q let %v through", data, item.Labels)
