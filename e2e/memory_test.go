@@ -156,3 +156,10 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 	ann.comesToSee(patience, d, "@a-1/d")
 	ann.watch(d + "&watch=1").expect("ADDED @a-1/d")
 }
+
+func TestTheCollectorStaysUnderTheContainersLimit(t *testing.T) {
+	w := newWorld(t)
+	const goal = "go_gc_gomemlimit_bytes"
+	equal(t, "with the chart's 2 GiB, in MiB", int(w.site.proxy.Metric(goal))>>20, 1638)
+	equal(t, "with another limit", w.site.replica(t, "--memory-limit-bytes=1000000000").Metric(goal), 800_000_000)
+}

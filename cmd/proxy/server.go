@@ -26,6 +26,7 @@ type serverFlags struct {
 	kubeconfig            string
 	maxStaleness          time.Duration
 	logLevel              logLevel
+	memoryLimit           int64
 	protectKubernetesKeys bool
 	allowSharedNodes      bool
 }
@@ -36,6 +37,7 @@ func (f *serverFlags) add(flags *pflag.FlagSet, port uint16) {
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "The server's own login to the cluster. Defaults to its pod's.")
 	flags.DurationVar(&f.maxStaleness, "max-staleness", 15*time.Second, "How long to keep deciding while cut off from the API server's changes.")
 	flags.Var(&f.logLevel, "log-level", "debug, info, warn or error. Requests are logged at info.")
+	flags.Int64Var(&f.memoryLimit, "memory-limit-bytes", 0, "The container's memory limit, which the garbage collector then stays well under. Off unless above zero.")
 	flags.BoolVar(&f.protectKubernetesKeys, "protect-kubernetes-keys", true, "Protect node keys in the kubernetes.io and k8s.io domains.")
 	flags.BoolVar(&f.allowSharedNodes, "allow-shared-node-changes", false, "Let tenants taint, cordon and delete nodes that are in several pools.")
 }
@@ -58,6 +60,10 @@ func (f *serverFlags) newServer(name string) (*server, error) {
 	if os.Getenv("GOGC") == "" {
 		// The live heap is small, so collecting twice as often costs little.
 		debug.SetGCPercent(50)
+	}
+	if f.memoryLimit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		// The container's limit also counts socket buffers and the program's file.
+		debug.SetMemoryLimit(f.memoryLimit / 5 * 4)
 	}
 	config, namespace, err := serverConfig(f.kubeconfig)
 	if err != nil {

@@ -76,7 +76,7 @@ func (b *bench) hoards(ctx context.Context) (string, error) {
 	for _, shape := range hoardShapes() {
 		accepted, err := b.hoard(ctx, shape)
 		peak := takePeakMemory(b.proxy.Process)
-		if err == nil && limit.CmpInt64(int64(peak.total)) < 0 { //nolint:gosec // Bytes of memory.
+		if err == nil && limit.CmpInt64(int64(peak.total)) < 0 {
 			err = fmt.Errorf("the proxy took %s, and the chart allows %s", peak, limit)
 		}
 		if err != nil {

@@ -20,7 +20,6 @@ type Process struct {
 	LogFile   string
 	program   string
 	arguments []string
-	env       []string
 	command   *exec.Cmd
 	exited    chan struct{}
 }
@@ -41,7 +40,6 @@ func (p *Process) Launch() error {
 	defer log.Close()
 	command, exited := exec.Command(p.program, p.arguments...), make(chan struct{})
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, childAttributes()
-	command.Env = append(os.Environ(), p.env...)
 	if err := command.Start(); err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (c *Cluster) NewServer(ctx context.Context, deployment string, flags ...str
 	}
 	var arguments []string
 	for _, argument := range pod.Containers[0].Args {
-		arguments = append(arguments, strings.Replace(argument, "=/etc/", "="+c.Path(name)+"/etc/", 1))
+		arguments = append(arguments, strings.Replace(expand(argument, pod.Containers[0]), "=/etc/", "="+c.Path(name)+"/etc/", 1))
 	}
 	login := c.ConfigFor(c.Admin.Host, KeyPair{})
 	login.BearerTokenFile = c.Write(name+"/token", []byte(token))
@@ -90,16 +90,20 @@ func (c *Cluster) NewServer(ctx context.Context, deployment string, flags ...str
 			port = given
 		}
 	}
-	process := c.NewProcess(name, c.Proxy, append(arguments, flags...)...)
-	for _, variable := range pod.Containers[0].Env {
-		if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory" {
-			process.env = append(process.env, fmt.Sprint(variable.Name, "=", pod.Containers[0].Resources.Limits.Memory().Value()))
-		}
-	}
 	return &Server{
-		Process: process,
+		Process: c.NewProcess(name, c.Proxy, append(arguments, flags...)...),
 		URL:     "https://127.0.0.1:" + port, MetricsURL: "http://" + metrics, CA: []byte(published.Data["ca.crt"]), Mounts: c.Path(name),
 	}, nil
+}
+
+// expand fills in the variables that state the container's memory limit.
+func expand(argument string, container corev1.Container) string {
+	for _, variable := range container.Env {
+		if from := variable.ValueFrom; from != nil && from.ResourceFieldRef != nil && from.ResourceFieldRef.Resource == "limits.memory" {
+			argument = strings.ReplaceAll(argument, "$("+variable.Name+")", fmt.Sprint(container.Resources.Limits.Memory().Value()))
+		}
+	}
+	return argument
 }
 
 func (c *Cluster) mount(ctx context.Context, root string, pod corev1.PodSpec) error {

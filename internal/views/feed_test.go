@@ -75,7 +75,9 @@ func push(t *testing.T, f *feed, event wire.Event) {
 	synctest.Wait()
 }
 
-func charged(s *subscription, limit int64) bool {
+const limit = 1 << 20
+
+func charged(s *subscription) bool {
 	all := s.memory.Another()
 	defer all.Close()
 	return all.Take(limit) != nil
@@ -83,14 +85,13 @@ func charged(s *subscription, limit int64) bool {
 
 func TestWhoeverKeepsAnEventPastTheBacklogPaysForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const limit = 1 << 20
 		f := newFeed(0)
 		opener, stalled := f.join(0, []string{"a"}, tabOf(limit)), f.join(0, []string{"a"}, tabOf(limit))
 		push(t, f, largeEvent("a", 1))
-		if _, _, ok, _ := opener.next(); !ok || charged(opener, limit) || !charged(stalled, limit) {
-			t.Errorf("read: %t. The reader is charged: %t, and the other: %t", ok, charged(opener, limit), charged(stalled, limit))
+		if _, _, ok, _ := opener.next(); !ok || charged(opener) || !charged(stalled) {
+			t.Errorf("read: %t. The reader is charged: %t, and the other: %t", ok, charged(opener), charged(stalled))
 		}
-		if stalled.leave(); charged(stalled, limit) {
+		if stalled.leave(); charged(stalled) {
 			t.Error("one who has left is charged")
 		}
 
@@ -116,12 +117,11 @@ func TestAnothersLargeEventEndsNobodysWatch(t *testing.T) {
 
 func TestASelectiveFeedShowsNoTraceOfAnothersEvent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const limit = 1 << 20
 		f := newFeed(0)
 		f.selective = true
 		s := f.join(0, []string{"a"}, tabOf(limit))
 		push(t, f, wire.Event{Type: watch.Added, Item: wire.Item{Namespace: "a", ResourceVersion: "1"}})
-		if push(t, f, largeEvent("b", 2)); charged(s, limit) {
+		if push(t, f, largeEvent("b", 2)); charged(s) {
 			t.Error("the subscriber is charged for it")
 		}
 		if event, _, _, err := s.next(); event.ResourceVersion != "1" {

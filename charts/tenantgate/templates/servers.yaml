@@ -55,12 +55,16 @@ spec:
           image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args: {{- include (printf "tenantgate.args.%s" $component) $ | nindent 12 }}
+            {{- $limited := dig "limits" "memory" "" (default dict $values.resources) }}
+            {{- if $limited }}
+            - --memory-limit-bytes=$(MEMORY_LIMIT)
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if dig "limits" "memory" "" (default dict $values.resources) }}
+          {{- if $limited }}
           env:
-            - name: GOMEMLIMIT
+            - name: MEMORY_LIMIT
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
           {{- end }}
           ports:
