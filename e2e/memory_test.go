@@ -40,6 +40,7 @@ func TestWhatARequestHoldsIsCharged(t *testing.T) {
 		"a new namespace": func(a *actor) answer {
 			return a.create(`{kind: Namespace, metadata: {name: "@a-3", annotations: {d: ` + filler + `}}}`)
 		},
+		"a review's body":       func(a *actor) answer { return rules(a, `@a-1"`+strings.Repeat(" ", 100_000)+`,"namespace":"@a-1`) },
 		"a review's answer":     func(a *actor) answer { return rules(a, "@a-2") },
 		"a list in YAML":        func(a *actor) answer { return a.get(configMaps, "Accept: application/yaml") },
 		"an object in YAML":     func(a *actor) answer { return a.get(annsNode, "Accept: application/yaml") },

@@ -191,6 +191,9 @@ func TestTenantsWhoAskWithOneSelectorShareAWatch(t *testing.T) {
 	// Ann's upstream watch has passed over this by the time that Ben asks for it.
 	w.configMap("@b-1/c", "@a-2/c")
 	anns.expect("ADDED @a-2/c")
+	// And over this, which neither of them gets.
+	w.namespace("@other", "")
+	w.configMap("@other/c")
 	bens := ben.watch(path + "&watch=1&resourceVersion=" + listed)
 	bens.expect("ADDED @b-1/c")
 	becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 1)

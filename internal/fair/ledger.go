@@ -3,6 +3,7 @@
 package fair
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"sync"
@@ -16,6 +17,9 @@ type Account struct {
 	// Group is set where one party can make many accounts, as a tenant can make service accounts.
 	Group string
 }
+
+// Party names whoever can act through the account.
+func (a Account) Party() string { return cmp.Or(a.Group, a.Name) }
 
 // Ledger caps how much of one thing each account holds at a time.
 type Ledger struct {
@@ -75,6 +79,9 @@ func (t *Tab) Reach(amount int64) error {
 	}
 	return t.Take(amount - t.taken)
 }
+
+// Account returns whose tab it is.
+func (t *Tab) Account() Account { return t.account }
 
 // Another opens a tab of the same account, for what is held less long.
 func (t *Tab) Another() *Tab { return t.ledger.Open(t.account) }

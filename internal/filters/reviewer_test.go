@@ -2,6 +2,7 @@ package filters
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -44,6 +45,20 @@ func TestOnlyLikeQuestionsShareAReview(t *testing.T) {
 			t.Errorf("8 questions took %d reviews", authorizer.asked.Load())
 		}
 	})
+}
+
+func TestEveryPartOfARequestMakesAnotherQuestion(t *testing.T) {
+	who, seen := NewCaller(tenancy.Empty(tenancy.Options{}), &user.DefaultInfo{Name: "ann"}), map[question]string{}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Request]()) {
+		var request Request
+		if !field.Anonymous {
+			reflect.ValueOf(&request).Elem().FieldByIndex(field.Index).SetString("x")
+		}
+		if other, same := seen[questionOf(who, request)]; same {
+			t.Errorf("%s and %s make one question", field.Name, other)
+		}
+		seen[questionOf(who, request)] = field.Name
+	}
 }
 
 func TestACallerWhoLeavesFailsNoOther(t *testing.T) {

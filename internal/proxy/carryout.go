@@ -88,8 +88,10 @@ func (p *proxy) guardNode(w http.ResponseWriter, x *exchange) error {
 		w.Header()[name] = response.Header[name]
 	}
 	w.WriteHeader(response.StatusCode)
-	_, err = io.Copy(w, response.Body)
-	return err
+	if _, err := io.Copy(w, response.Body); err != nil {
+		return upstream.BadGateway(err)
+	}
+	return nil
 }
 
 var errAbsent = errors.New("the namespace does not exist")

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 
@@ -43,7 +42,7 @@ func (p *proxy) withUserLimits(next step) step {
 		if err := x.memory.Take(costOf(x)); err != nil {
 			return err
 		}
-		if line := (fair.Line{Party: cmp.Or(account.Group, account.Name), Streams: x.isStream()}); administrator {
+		if line := (fair.Line{Party: account.Party(), Streams: x.isStream()}); administrator {
 			p.shares.pacer.Notice(line.Party)
 		} else if x.turn, err = p.shares.pacer.Await(x.Context(), line); err != nil {
 			return err

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // maxLogged bounds each piece of a client's text in a log line.
@@ -51,6 +54,9 @@ func (p *proxy) observed(next step) http.Handler {
 			crash := recover()
 			if crash != nil && crash != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so too.
 				err = fmt.Errorf("panic: %v\n%s", crash, debug.Stack())
+			}
+			if crash != nil && err == nil && !answer.failed && x.Context().Err() == nil {
+				err = upstream.BadGateway(errors.New("the answer broke off"))
 			}
 			midway := answer.code != 0
 			switch {

@@ -36,6 +36,28 @@ func TestAQueryPastTheLimitIsNotParsed(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatBreaksIsLoggedAsItsError(t *testing.T) {
+	for code, end := range map[string]func() error{
+		"200": func() error { return nil },
+		"429": func() error { return apierrors.NewTooManyRequests("", 1) },
+		"502": func() error { panic(http.ErrAbortHandler) },
+	} {
+		var log strings.Builder
+		p := &proxy{Config: Config{Log: slog.New(slog.NewTextHandler(&log, nil)), Metrics: NewMetrics(nil, nil)}}
+		func() {
+			defer func() {
+				if broke := recover() != nil; broke != (code != "200") || !strings.Contains(log.String(), "code="+code) {
+					t.Errorf("for %s, the connection broke: %t, and the log says %s", code, broke, &log)
+				}
+			}()
+			p.observed(func(w http.ResponseWriter, _ *exchange) error {
+				w.WriteHeader(http.StatusOK)
+				return end()
+			}).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+		}()
+	}
+}
+
 // The API server refuses to proxy to loopback, so no end-to-end test can show this.
 func TestTheHeadersOfAProxiedAnswerAreCharged(t *testing.T) {
 	relay, _ := (&proxy{Config: Config{Log: slog.Default()}}).newRelay().(*httputil.ReverseProxy)

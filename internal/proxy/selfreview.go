@@ -89,6 +89,9 @@ func (p *proxy) amendAccess(x *exchange, review *authorizationv1.SelfSubjectAcce
 func (p *proxy) amendRules(x *exchange, review *authorizationv1.SelfSubjectRulesReview, body []byte) error {
 	// The answer does not repeat the namespace that was asked about.
 	var asked authorizationv1.SelfSubjectRulesReview
+	if err := x.memory.Take(int64(len(body)) * fair.DecodedCost); err != nil {
+		return err
+	}
 	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, &asked); err != nil {
 		return upstream.BadGateway(err)
 	}

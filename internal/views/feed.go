@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/tenantgate/tenantgate/internal/fair"
@@ -66,7 +68,7 @@ func newFeed(from revision) *feed {
 	return f
 }
 
-func (f *feed) run(ctx context.Context, client *upstream.Client, request feedRequest, turns chan struct{}) {
+func (f *feed) run(ctx context.Context, client *upstream.Client, request feedRequest, lanes *lanes) {
 	answer, err := fetch(ctx, client, request.Request, request.accept)
 	if err != nil {
 		f.end(err)
@@ -76,12 +78,16 @@ func (f *feed) run(ctx context.Context, client *upstream.Client, request feedReq
 	defer answer.Body.Close()
 	f.encoding = answer.encoding
 	close(f.ready)
-	body := &intake{from: answer.Body, turns: turns}
+	f.end(f.read(ctx, answer.Body, lanes))
+}
+
+func (f *feed) read(ctx context.Context, events io.Reader, lanes *lanes) error {
+	body := &intake{ctx: ctx, from: events, lane: func() *semaphore.Weighted { return lanes.of(f) }}
 	defer body.done()
-	f.end(wire.ReadEvents(body, answer.encoding, func(event wire.Event) error {
+	return wire.ReadEvents(body, f.encoding, func(event wire.Event) error {
 		body.done()
 		return f.add(event)
-	}))
+	})
 }
 
 // add returns once there is room for another event.

@@ -4,16 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/client-go/rest"
 
-	"github.com/tenantgate/tenantgate/internal/fair"
+	"github.com/tenantgate/tenantgate/internal/filters"
+	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
@@ -136,24 +143,44 @@ func TestASelectiveFeedShowsNoTraceOfAnothersEvent(t *testing.T) {
 	})
 }
 
-func TestOnlyLargeEventsWaitTheirTurn(t *testing.T) {
+func TestOnlyARecentRevisionJoinsASelectiveFeedAtOnce(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	client, _ := upstream.New(&rest.Config{Host: server.URL}, func() {})
+	fs := newFeeds(client)
+	for _, c := range []struct {
+		query         url.Values
+		recent, joins bool
+	}{{url.Values{}, false, true}, {url.Values{"labelSelector": {"a"}}, true, true}, {url.Values{"fieldSelector": {"a=b"}}, false, false}} {
+		request := feedRequest{Request: upstream.Request{Query: c.query}, shared: true, from: 7, recent: c.recent}
+		first, err := fs.subscribe(t.Context(), request)
+		second, again := fs.subscribe(t.Context(), request)
+		if err := errors.Join(err, again); err != nil {
+			t.Fatal(err)
+		}
+		if (first.feed == second.feed) != c.joins {
+			t.Errorf("%+v: the second opened its own: %t", c, second.opener)
+		}
+		fs.unsubscribe(first)
+		fs.unsubscribe(second)
+	}
+}
+
+func TestARevisionIsRecentForAWhileAfterItsList(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turns := make(chan struct{}, 1)
-		read := func(size int) (*intake, chan struct{}) {
-			in, finished := &intake{from: strings.NewReader(strings.Repeat("x", size)), turns: turns}, make(chan struct{}, 1)
-			go func() {
-				_, _ = io.ReadAll(in)
-				finished <- struct{}{}
-			}()
-			synctest.Wait()
-			return in, finished
+		h := newHistory()
+		read := Read{Caller: filters.NewCaller(tenancy.Empty(tenancy.Options{}), &user.DefaultInfo{Name: "ann"}), View: filters.View{Changed: time.Now()}}
+		before := h.recent(read, 7)
+		h.served(read, 7)
+		older, same := h.recent(read, 6), h.recent(read, 7)
+		time.Sleep(recentFor)
+		later := h.recent(read, 7)
+		if h.served(read, 9); before || older || !same || later || h.recent(read, 7) || !h.recent(read, 9) || !h.mayResume(read, 7) {
+			t.Errorf("before: %t, an older one: %t, the same: %t, later: %t", before, older, same, later)
 		}
-		first, _ := read(2 * fair.Unjudged)
-		_, large := read(2 * fair.Unjudged)
-		if _, small := read(fair.Unjudged); len(small) == 0 || len(large) > 0 {
-			t.Errorf("beside a large one, %d small and %d large were read", len(small), len(large))
-		}
-		first.done()
-		<-large
 	})
 }

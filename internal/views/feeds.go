@@ -17,8 +17,8 @@ const provenAfter = time.Second
 
 // feeds lets clients that ask alike share one upstream watch.
 type feeds struct {
-	client  *upstream.Client
-	intakes chan struct{}
+	client *upstream.Client
+	lanes  *lanes
 	// open counts all feeds, and sharing the shared ones.
 	open, sharing atomic.Int64
 
@@ -36,13 +36,15 @@ type feedRequest struct {
 	shared     bool
 	from       revision
 	namespaces []string
+	// recent is true if the API server is sure to still have the revision.
+	recent bool
 	// fresh asks for a new upstream watch even if there is one to join.
 	fresh  bool
 	memory *fair.Tab
 }
 
 func newFeeds(client *upstream.Client) *feeds {
-	return &feeds{client: client, intakes: make(chan struct{}, largeIntakes), shared: map[feedKey][]*feed{}}
+	return &feeds{client: client, lanes: newLanes(), shared: map[feedKey][]*feed{}}
 }
 
 // subscribe returns once the API server has accepted the watch.
@@ -73,7 +75,8 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		f.selective = request.Query.Has("labelSelector") || request.Query.Has("fieldSelector")
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
-		if best := fs.deepest(f.key, 0); best != nil && !request.fresh {
+		// Whether a selective feed can be joined depends on hidden events. With an old revision, a 410 would tell.
+		if best := fs.deepest(f.key, 0); best != nil && !request.fresh && (request.recent || !f.selective) {
 			if s := best.join(request.from, request.namespaces, request.memory); s != nil {
 				return s
 			}
@@ -94,7 +97,7 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 	fs.open.Add(1)
 	go func() {
 		defer fs.open.Add(-1)
-		f.run(ctx, fs.client, request, fs.intakes)
+		f.run(ctx, fs.client, request, fs.lanes)
 	}()
 	return s
 }

@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"hash/maphash"
 	"net/url"
@@ -25,6 +26,8 @@ const (
 	samplePeriod = 500 * time.Millisecond
 	maxSamples   = 4096
 	maxReceipts  = 20_000
+	// recentFor is well under the 75 s of events that the API server keeps.
+	recentFor = 30 * time.Second
 )
 
 // history decides whether a watch may resume. A client that holds a revision holds the view it was served
@@ -51,11 +54,12 @@ type receiptKey struct {
 	resource schema.GroupResource
 }
 
-// receipt is the first list of a view that this replica served.
+// receipt has the first list of a view that this replica served, and a late one.
 type receipt struct {
-	changed time.Time
-	view    uint64
-	first   revision
+	changed     time.Time
+	view        uint64
+	first, late revision
+	lateAt      time.Time
 }
 
 func newHistory() *history { return &history{receipts: lru.New(maxReceipts), seed: maphash.MakeSeed()} }
@@ -71,11 +75,20 @@ func (h *history) receiptFor(read Read) (receiptKey, receipt, bool) {
 }
 
 func (h *history) served(read Read, at revision) {
-	if key, r, known := h.receiptFor(read); !known && at != 0 && !r.changed.IsZero() {
-		// Or the key would keep the whole URL that it is a part of.
-		r.first, key.resource = at, schema.GroupResource{Group: strings.Clone(key.resource.Group), Resource: strings.Clone(key.resource.Resource)}
-		h.receipts.Add(key, r)
+	key, r, known := h.receiptFor(read)
+	if at == 0 || r.changed.IsZero() || known && time.Since(r.lateAt) < recentFor/2 {
+		return
 	}
+	r.first, r.late, r.lateAt = cmp.Or(r.first, at), at, time.Now()
+	// Or the key would keep the whole URL that it is a part of.
+	key.resource = schema.GroupResource{Group: strings.Clone(key.resource.Group), Resource: strings.Clone(key.resource.Resource)}
+	h.receipts.Add(key, r)
+}
+
+// recent reports a revision that is no older than a list which was served a moment ago.
+func (h *history) recent(read Read, at revision) bool {
+	_, r, _ := h.receiptFor(read)
+	return at >= r.late && time.Since(r.lateAt) < recentFor
 }
 
 func (h *history) mayResume(read Read, from revision) bool {

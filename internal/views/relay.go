@@ -69,7 +69,9 @@ func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, er
 	}
 	body := rd.startList(w, r, answer.encoding, size, answer.Header["Warning"])
 	if _, err = body.Write(start.Bytes()); err == nil && size == unknownSize {
-		_, err = io.Copy(body, answer.Body)
+		if _, err := io.Copy(body, answer.Body); err != nil {
+			return true, upstream.BadGateway(err)
+		}
 	}
 	return true, body.finish(err)
 }

@@ -138,6 +138,7 @@ func (wr *watcher) subscribe(ctx context.Context, fresh bool) error {
 	request.accept = wr.format.Ask(false, request.Query)
 	if wr.view.Across {
 		request.shared, request.namespaces, request.As, request.Header = true, wr.view.Namespaces, upstream.SharedReader(), nil
+		request.recent = wr.history.recent(wr.Read, wr.at)
 	}
 	sub, err := wr.feeds.subscribe(ctx, request)
 	if err != nil {
