@@ -175,7 +175,8 @@ func (h hoard) send(ctx context.Context, sender client, i int) (accepted bool, e
 	if err != nil || response.StatusCode == http.StatusTooManyRequests {
 		return false, err
 	}
-	if response.StatusCode/100 != 2 {
+	// The API server runs out of time for some of the costly writes.
+	if response.StatusCode/100 != 2 && (h.body == "" || response.StatusCode != http.StatusGatewayTimeout) {
 		return false, errors.New(response.Status)
 	}
 	return true, nil

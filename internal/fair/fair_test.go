@@ -125,10 +125,18 @@ func TestALineThatIsNeverIdleGoesTwoAbreast(t *testing.T) {
 				pacer := &Pacer{Share: 8, Abreast: 2, Rate: 100, Rest: 4}
 				first, _ := pacer.Await(t.Context(), ann)
 				defer first.End()
+				if first.Paced() {
+					t.Error("the first stood in line")
+				}
 				time.Sleep(c.busy)
 				pacer.Notice(c.beside)
 				if took := burst(t, pacer, ann, 6, 1, c.each); took != c.want {
 					t.Errorf("took %s, not %s", took, c.want)
+				}
+				last, _ := pacer.Await(t.Context(), ann)
+				defer last.End()
+				if want := c.beside == "ben" && c.want < activeFor; last.Paced() != want {
+					t.Errorf("one more stood in line: %t", last.Paced())
 				}
 			})
 		})

@@ -61,6 +61,9 @@ func (t *Turn) Costs(requests int) {
 	}
 }
 
+// Paced reports a request that stood in line.
+func (t *Turn) Paced() bool { return t != nil && t.next != nil }
+
 // End may be called more than once.
 func (t *Turn) End() {
 	if t == nil {

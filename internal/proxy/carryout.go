@@ -60,7 +60,7 @@ func (p *proxy) filter(w http.ResponseWriter, x *exchange, view filters.View) er
 	}
 	return p.Views.Serve(w, x.Request, views.Read{
 		Request: x.attributes(), View: view, Caller: x.caller, As: x.as, Header: x.composedHeader(), Redecide: p.redecider(x),
-		Memory: x.memory, Spooled: x.spooled,
+		Paced: x.turn.Paced(), Memory: x.memory, Spooled: x.spooled,
 	})
 }
 

@@ -92,7 +92,7 @@ func (s *scan) readInOrder(ctx context.Context) error {
 	namespaces, connections := s.namespaces(), s.Memory.Another()
 	defer connections.Close()
 	width := min(len(namespaces)-1, parallelLists)
-	if width > 0 && !connections.TakeSpare(int64(width)*connectionCost) {
+	if s.Paced || width > 0 && !connections.TakeSpare(int64(width)*connectionCost) {
 		width = 0
 	}
 	for i := 0; i < len(namespaces) && !s.more; i++ {

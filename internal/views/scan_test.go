@@ -19,7 +19,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
-func TestRequestsGoSideBySideOnlyWithMemoryForThem(t *testing.T) {
+func TestRequestsGoSideBySideOnlyUnpacedAndWithMemoryForThem(t *testing.T) {
 	var open atomic.Int64
 	var overlapped atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -38,21 +38,25 @@ func TestRequestsGoSideBySideOnlyWithMemoryForThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	run := func(view filters.View, memory int64) error {
-		rd := &read{Server: &Server{client: client}, Read: Read{Memory: tabOf(memory)}, format: wire.MetadataOnly()}
+	run := func(view filters.View, memory int64, paced bool) error {
+		rd := &read{Server: &Server{client: client}, Read: Read{Memory: tabOf(memory), Paced: paced}, format: wire.MetadataOnly()}
 		_ = rd.parseOptions(nil)
 		return rd.newScan(view, 0, nil).run(t.Context())
 	}
-	for memory, want := range map[int64]bool{4 * connectionCost: true, 3 * connectionCost: false} {
+	across := filters.View{Across: true, Namespaces: []string{"a", "slow-1", "slow-2"}}
+	for _, c := range []struct {
+		memory          int64
+		paced, overlaps bool
+	}{{4 * connectionCost, false, true}, {3 * connectionCost, false, false}, {4 * connectionCost, true, false}} {
 		overlapped.Store(false)
-		if err := run(filters.View{Across: true, Namespaces: []string{"a", "slow-1", "slow-2"}}, memory); err != nil || overlapped.Load() != want {
-			t.Errorf("with %d bytes, requests overlapped: %t, %v", memory, overlapped.Load(), err)
+		if err := run(across, c.memory, c.paced); err != nil || overlapped.Load() != c.overlaps {
+			t.Errorf("%+v: requests overlapped: %t, %v", c, overlapped.Load(), err)
 		}
 	}
 	pool, _ := labels.ParseToRequirements("pool=a")
 	rack, _ := labels.ParseToRequirements("rack=b")
 	union := filters.View{Selection: tenancy.Selection{{Labels: pool}, {Labels: rack}}}
-	if enough, less := run(union, 2*connectionCost), run(union, connectionCost); enough != nil || !apierrors.IsRequestEntityTooLargeError(less) {
+	if enough, less := run(union, 2*connectionCost, false), run(union, connectionCost, false); enough != nil || !apierrors.IsRequestEntityTooLargeError(less) {
 		t.Errorf("a union with enough memory: %v, and with less: %v", enough, less)
 	}
 }

@@ -52,6 +52,8 @@ type Read struct {
 	Header http.Header
 	// Redecide returns the present decision for an open watch, or why it must end.
 	Redecide func(context.Context) (filters.Decision, error)
+	// Paced asks for one namespace at a time, or the read would undo the line that it stood in.
+	Paced bool
 	// Memory and Spooled are charged for what the read holds in memory, and of a list until it is complete.
 	Memory, Spooled *fair.Tab
 }
