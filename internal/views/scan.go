@@ -234,7 +234,7 @@ func (s *scan) agree(head wire.Head) error {
 			s.from.Revision = parseRevision(head.ResourceVersion)
 		}
 	}
-	if head.Kind != s.head.Kind || head.Encoding != s.head.Encoding {
+	if head.Kind != s.head.Kind || head.APIVersion != s.head.APIVersion || head.Encoding != s.head.Encoding {
 		return upstream.BadGateway(errors.New("the parts of a list came in different formats"))
 	}
 	return nil

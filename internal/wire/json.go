@@ -30,6 +30,8 @@ var (
 	lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 	// errEnough ends a walk that has what it came for.
 	errEnough = errors.New("enough")
+	// errShape keeps what was judged as a row from going out as an item, and the reverse.
+	errShape = errors.New("a list's kind does not fit its rows or items")
 )
 
 func walk(data []byte, member func(d *decoder, key []byte) error) error {
@@ -175,6 +177,7 @@ func readJSONList(r io.Reader, each func(Shape, Item) error) (Head, error) {
 
 func (d *decoder) list(each func(Shape, Item) error) (Head, error) {
 	head := Head{Shape: Shape{Encoding: JSON}}
+	var hasRows, hasItems bool
 	err := d.object(func(d *decoder, key []byte) error {
 		switch string(key) {
 		case "kind":
@@ -194,21 +197,28 @@ func (d *decoder) list(each func(Shape, Item) error) (Head, error) {
 				if err != nil {
 					return err
 				}
-				item, own, err := readJSONItem(raw, isRow)
+				item, shape, err := readJSONItem(raw, isRow)
 				if err != nil {
 					return err
 				}
 				// The list of a custom resource states its kind after its items, but each of them has its own.
-				if item.typed && !isRow {
-					return each(own, item)
+				if isRow || !item.typed {
+					shape = head.Shape
 				}
-				return each(head.Shape, item)
+				if hasRows, hasItems = hasRows || isRow, hasItems || !isRow; shape.isTable() != isRow {
+					return errShape
+				}
+				return each(shape, item)
 			})
 		}
 		return d.skip()
 	})
-	if err == nil && head.listKind == "" {
+	switch {
+	case err != nil:
+	case head.listKind == "":
 		err = errors.New("the list has no kind")
+	case head.isTable() && hasItems, !head.isTable() && hasRows:
+		err = errShape
 	}
 	return head, err
 }

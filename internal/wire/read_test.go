@@ -26,3 +26,36 @@ func TestEventsOfMixedSizesAllArrive(t *testing.T) {
 		t.Errorf("got %v, not %v: %v", got, sent, err)
 	}
 }
+
+// A row is judged by its object and an item by itself, so neither may pass for the other.
+func TestOnlyATableHasRowsAndItHasNoItems(t *testing.T) {
+	const (
+		table, plain = `"kind":"Table","apiVersion":"meta.k8s.io/v1"`, `"kind":"TableList","apiVersion":"example.com/v1"`
+		rows, items  = `"rows":[{"object":{"metadata":{"name":"c"}}}]`, `"items":[{"metadata":{"name":"c"}}]`
+	)
+	for _, list := range []struct {
+		members []string
+		read    bool
+	}{
+		{[]string{table, rows}, true},
+		{[]string{table, `"items":null`, rows}, true},
+		{[]string{plain, items}, true},
+		{[]string{items, plain}, true},
+		{[]string{plain, rows}, false},
+		{[]string{table, items}, false},
+		{[]string{items, table}, false},
+		{[]string{rows, table}, false},
+		{[]string{table, rows, plain}, false},
+		{[]string{items, table, rows}, false},
+		{[]string{plain, `"items":[{` + table + `,"metadata":{"name":"c"}}]`}, false},
+	} {
+		var names []string
+		_, err := ReadList(strings.NewReader("{"+strings.Join(list.members, ",")+"}"), JSON, func(_ Shape, item Item) error {
+			names = append(names, item.Name)
+			return nil
+		})
+		if list.read && (err != nil || !slices.Equal(names, []string{"c"})) || !list.read && !errors.Is(err, errShape) {
+			t.Errorf("%s gave %v: %v", list.members, names, err)
+		}
+	}
+}

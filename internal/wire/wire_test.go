@@ -5,7 +5,9 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/url"
 	"reflect"
 	"testing"
@@ -144,25 +146,44 @@ func FuzzFrames(f *testing.F) {
 		f.Add(append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...))
 	}
 	f.Add([]byte(`{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[{"cells":[1],"object":{"metadata":{"name":"c","labels":{"tenant":"a"}}}}]}`))
+	f.Add([]byte(`{"kind":"Table","rows":[{"cells":[1],"object":{"metadata":{"labels":{"tenant":"a"}}}}]}`))
+	f.Add([]byte(`{"type":"ADDED","object":{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{},"rows":[{"object":{"metadata":{"name":"c"}}}]}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, encoding := range []Encoding{JSON, Protobuf} {
 			if filtered, err := keepA(encoding, data, 0); err == nil {
-				_, _ = ReadList(bytes.NewReader(filtered), encoding, func(_ Shape, item Item) error {
+				if _, err := ReadList(bytes.NewReader(filtered), encoding, func(_ Shape, item Item) error {
 					if item.Labels["tenant"] != "a" {
-						t.Fatalf("%q let %v through", data, item.Labels)
+						return fmt.Errorf("%v came through", item.Labels)
 					}
 					return nil
-				})
+				}); err != nil {
+					t.Fatalf("%q became %q: %v", data, filtered, err)
+				}
 			}
 			_ = ReadEvents(bytes.NewReader(data), encoding, func(event Event) error {
 				frame, err := Format{}.AppendEvent(nil, event)
-				if err == nil && encoding == JSON && !json.Valid(frame) {
-					t.Fatalf("%q became %q", data, frame)
+				if err != nil {
+					return err
 				}
-				return err
+				if sent := reread(frame, encoding); encoding == JSON && !json.Valid(frame) || sent.Type != event.Type ||
+					sent.Namespace != event.Namespace || sent.Name != event.Name || !maps.Equal(sent.Labels, event.Labels) {
+					t.Fatalf("%q was judged as %+v, but became %q", data, event, frame)
+				}
+				return nil
 			})
 		}
 	})
+}
+
+func reread(frame []byte, encoding Encoding) (sent Event) {
+	if encoding == Protobuf {
+		frame = append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
+	}
+	_ = ReadEvents(bytes.NewReader(frame), encoding, func(event Event) error {
+		sent = event
+		return nil
+	})
+	return sent
 }
 
 func TestSpoolKeepsLargeListsOffTheHeapAndUnreadable(t *testing.T) {
