@@ -49,8 +49,8 @@ type feed struct {
 	// dropped counts the events before events[0], and floor is the revision of the last of them.
 	dropped int
 	floor   revision
-	// skipped is the revision of the last event that was not kept at all.
-	skipped revision
+	// head is the revision of the last write that was read, and skipped of the last that was not kept at all.
+	head, skipped revision
 	// furthest counts the events that the fastest subscriber has read.
 	furthest    int
 	err         error
@@ -95,8 +95,8 @@ func (f *feed) add(event wire.Event) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if event.Type != watch.Bookmark {
-		if f.selective && len(f.byNamespace[event.Namespace]) == 0 {
-			f.skipped = parseRevision(event.ResourceVersion)
+		if f.head = parseRevision(event.ResourceVersion); f.selective && len(f.byNamespace[event.Namespace]) == 0 {
+			f.skipped = f.head
 			return f.err
 		}
 		for _, s := range f.byNamespace[event.Namespace] {
@@ -196,9 +196,9 @@ func (f *feed) wakeAll() {
 	}
 }
 
-// reach returns the oldest revision that the feed can serve from, and false once it has ended.
-func (f *feed) reach() (revision, bool) {
+// reach returns the floor and the head, and false if the feed has ended or its subscribers hold it up.
+func (f *feed) reach() (floor, head revision, flowing bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.floor, f.err == nil
+	return f.floor, f.head, f.err == nil && !f.full()
 }

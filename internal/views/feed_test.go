@@ -4,23 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/client-go/rest"
 
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/tenancy"
-	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
@@ -143,44 +134,16 @@ func TestASelectiveFeedShowsNoTraceOfAnothersEvent(t *testing.T) {
 	})
 }
 
-func TestOnlyARecentRevisionJoinsASelectiveFeedAtOnce(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = http.NewResponseController(w).Flush()
-		<-r.Context().Done()
-	}))
-	defer server.Close()
-	client, _ := upstream.New(&rest.Config{Host: server.URL}, func() {})
-	fs := newFeeds(client)
-	for _, c := range []struct {
-		query         url.Values
-		recent, joins bool
-	}{{url.Values{}, false, true}, {url.Values{"labelSelector": {"a"}}, true, true}, {url.Values{"fieldSelector": {"a=b"}}, false, false}} {
-		request := feedRequest{Request: upstream.Request{Query: c.query}, shared: true, from: 7, recent: c.recent}
-		first, err := fs.subscribe(t.Context(), request)
-		second, again := fs.subscribe(t.Context(), request)
-		if err := errors.Join(err, again); err != nil {
-			t.Fatal(err)
-		}
-		if (first.feed == second.feed) != c.joins {
-			t.Errorf("%+v: the second opened its own: %t", c, second.opener)
-		}
-		fs.unsubscribe(first)
-		fs.unsubscribe(second)
+func TestNoBookmarkFromBeforeASubscriberReachesIt(t *testing.T) {
+	f := sharedFeed(1)
+	bookmark := func(at string) error { return f.add(wire.Bookmark(wire.Shape{Encoding: wire.JSON}, at, false)) }
+	before := bookmark("5")
+	s := f.join(1, []string{"a"}, tabOf(limit))
+	if _, passed, ok, _ := s.next(); ok || passed != 0 {
+		t.Errorf("it is sent: %t, and moves the client to %d", ok, passed)
 	}
-}
-
-func TestARevisionIsRecentForAWhileAfterItsList(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		h := newHistory()
-		read := Read{Caller: filters.NewCaller(tenancy.Empty(tenancy.Options{}), &user.DefaultInfo{Name: "ann"}), View: filters.View{Changed: time.Now()}}
-		before := h.recent(read, 7)
-		h.served(read, 7)
-		older, same := h.recent(read, 6), h.recent(read, 7)
-		time.Sleep(recentFor)
-		later := h.recent(read, 7)
-		if h.served(read, 9); before || older || !same || later || h.recent(read, 7) || !h.recent(read, 9) || !h.mayResume(read, 7) {
-			t.Errorf("before: %t, an older one: %t, the same: %t, later: %t", before, older, same, later)
-		}
-	})
+	after := bookmark("6")
+	if event, _, _, err := s.next(); event.ResourceVersion != "6" || errors.Join(before, after, err) != nil {
+		t.Errorf("a new one is %q: %v", event.ResourceVersion, errors.Join(before, after, err))
+	}
 }

@@ -76,7 +76,7 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		// Whether a selective feed can be joined depends on hidden events. With an old revision, a 410 would tell.
-		if best := fs.deepest(f.key, 0); best != nil && !request.fresh && (request.recent || !f.selective) {
+		if best := fs.deepest(f.key, 0, fs.foremost(f.key)); best != nil && !request.fresh && (request.recent || !f.selective) {
 			if s := best.join(request.from, request.namespaces, request.memory); s != nil {
 				return s
 			}
@@ -102,15 +102,26 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 	return s
 }
 
-// deepest returns the live feed that reaches furthest back, among those of some age.
-func (fs *feeds) deepest(key feedKey, age time.Duration) (best *feed) {
+// deepest returns the feed that reaches furthest back, among those of some age that have read up to a revision.
+// Without that last test, a client that resumed from long ago would make all the others wait for its history.
+func (fs *feeds) deepest(key feedKey, age time.Duration, upTo revision) (best *feed) {
 	var lowest revision
 	for _, f := range fs.shared[key] {
-		if floor, live := f.reach(); live && time.Since(f.opened) >= age && (best == nil || floor < lowest) {
+		if floor, head, flowing := f.reach(); flowing && head >= upTo && time.Since(f.opened) >= age && (best == nil || floor < lowest) {
 			best, lowest = f, floor
 		}
 	}
 	return best
+}
+
+// foremost returns the furthest that a feed which can be joined has read.
+func (fs *feeds) foremost(key feedKey) (furthest revision) {
+	for _, f := range fs.shared[key] {
+		if _, head, flowing := f.reach(); flowing {
+			furthest = max(furthest, head)
+		}
+	}
+	return furthest
 }
 
 // merge moves a subscriber to the feed that all of its kind are moving to, so that the others close.
@@ -118,7 +129,8 @@ func (fs *feeds) merge(s *subscription, at revision) *subscription {
 	fs.mu.Lock()
 	var moved *subscription
 	if len(fs.shared[s.feed.key]) > 1 {
-		if best := fs.deepest(s.feed.key, provenAfter); best != nil && best != s.feed {
+		_, head, _ := s.feed.reach()
+		if best := fs.deepest(s.feed.key, provenAfter, head); best != nil && best != s.feed {
 			moved = best.join(max(at, s.clear), s.namespaces, s.memory)
 		}
 	}

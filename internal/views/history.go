@@ -74,18 +74,19 @@ func (h *history) receiptFor(read Read) (receiptKey, receipt, bool) {
 	return key, present, false
 }
 
-func (h *history) served(read Read, at revision) {
+// served takes the time at which the list was asked for, since a slow client can make it end at any time after.
+func (h *history) served(read Read, at revision, asked time.Time) {
 	key, r, known := h.receiptFor(read)
 	if at == 0 || r.changed.IsZero() || known && time.Since(r.lateAt) < recentFor/2 {
 		return
 	}
-	r.first, r.late, r.lateAt = cmp.Or(r.first, at), at, time.Now()
+	r.first, r.late, r.lateAt = cmp.Or(r.first, at), at, asked
 	// Or the key would keep the whole URL that it is a part of.
 	key.resource = schema.GroupResource{Group: strings.Clone(key.resource.Group), Resource: strings.Clone(key.resource.Resource)}
 	h.receipts.Add(key, r)
 }
 
-// recent reports a revision that is no older than a list which was served a moment ago.
+// recent reports a revision that is no older than a list which was asked for a moment ago.
 func (h *history) recent(read Read, at revision) bool {
 	_, r, _ := h.receiptFor(read)
 	return at >= r.late && time.Since(r.lateAt) < recentFor
@@ -109,7 +110,7 @@ func (s *Server) AdmitWhole(caller *filters.Caller, request filters.Request, res
 		return s.history.mayResume(read, from)
 	}
 	// We do not read a forwarded list, so its revision is unknown.
-	s.history.served(read, 1)
+	s.history.served(read, 1, time.Now())
 	return true
 }
 

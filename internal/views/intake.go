@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenantgate/tenantgate/internal/fair"
 )
@@ -29,11 +30,15 @@ func newLanes() *lanes {
 func (l *lanes) of(f *feed) *semaphore.Weighted {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	var parties uint64
+	parties := sets.New[string]()
 	for s := range f.subscribers {
-		parties |= maphash.String(l.seed, s.memory.Account().Party())
+		parties.Insert(s.memory.Account().Party())
 	}
-	return l.all[parties%uint64(len(l.all))]
+	var sum uint64
+	for party := range parties {
+		sum += maphash.String(l.seed, party)
+	}
+	return l.all[sum%uint64(len(l.all))]
 }
 
 // intake reads a feed's events, the large ones in its lane.

@@ -8,6 +8,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/wire"
 )
@@ -64,4 +67,17 @@ func TestLargeEventsWaitOnlyInTheirOwnLane(t *testing.T) {
 			t.Error("the large ones are not read in turn")
 		}
 	})
+}
+
+func TestWidelySharedFeedsSpreadOverTheLanes(t *testing.T) {
+	lanes, used := newLanes(), sets.New[*semaphore.Weighted]()
+	var parties []string
+	for i := range 220 {
+		if parties = append(parties, fmt.Sprint("user-", i)); i >= 20 {
+			used.Insert(lanes.of(feedOf(parties...)))
+		}
+	}
+	if len(used) < len(lanes.all)/2 {
+		t.Errorf("200 feeds use %d lanes", len(used))
+	}
 }

@@ -84,7 +84,7 @@ func (rd *read) scanAsAsked(ctx context.Context, s *scan) error {
 	if latest := s.from.Revision; latest != 0 && latest < asked {
 		return storage.NewTooLargeResourceVersionError(uint64(asked), uint64(latest), 1)
 	}
-	rd.history.served(rd.Read, s.from.Revision)
+	rd.history.served(rd.Read, s.from.Revision, rd.began)
 	return nil
 }
 

@@ -62,7 +62,7 @@ func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, er
 	if err != nil && !errors.Is(err, errHeadRead) || head.ResourceVersion == "" || head.Continue != "" {
 		return false, nil
 	}
-	rd.history.served(rd.Read, parseRevision(head.ResourceVersion))
+	rd.history.served(rd.Read, parseRevision(head.ResourceVersion), rd.began)
 	size := start.Len()
 	if size > gzipThreshold {
 		size = unknownSize

@@ -20,6 +20,8 @@ type subscription struct {
 	wake       chan struct{}
 	cursor     int
 	memory     *fair.Tab
+	// arrived counts the events from before the subscriber. Which bookmarks it found among them would tell of skipped ones.
+	arrived int
 	// clear is the last skipped revision before which the subscriber has read all. The client must never learn it.
 	clear revision
 	// lost says why, once the feed has dropped an unread event of those namespaces.
@@ -47,11 +49,10 @@ func (f *feed) join(from revision, namespaces []string, memory *fair.Tab) *subsc
 	if f.err != nil || from < max(f.floor, f.skipped) {
 		return nil
 	}
-	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: f.dropped}
+	end := f.dropped + len(f.events)
+	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: end, arrived: end}
 	if i := slices.IndexFunc(f.events, func(e wire.Event) bool { return parseRevision(e.ResourceVersion) > from }); i >= 0 {
-		s.cursor += i
-	} else {
-		s.cursor += len(f.events)
+		s.cursor = f.dropped + i
 	}
 	f.subscribers[s] = struct{}{}
 	for _, namespace := range namespaces {
@@ -79,7 +80,7 @@ func (s *subscription) leave() bool {
 	return len(f.subscribers) == 0
 }
 
-// next returns the next event that is a bookmark or in one of the subscriber's namespaces. With none waiting
+// next returns the next event that is a new bookmark or in one of the subscriber's namespaces. With none waiting
 // it returns false. Either way, passed is the revision of the last event that it stepped over, or zero.
 func (s *subscription) next() (event wire.Event, passed revision, ok bool, err error) {
 	f := s.feed
@@ -94,10 +95,11 @@ func (s *subscription) next() (event wire.Event, passed revision, ok bool, err e
 	skipped := ""
 	for !ok && s.cursor < f.dropped+len(f.events) {
 		candidate := &f.events[s.cursor-f.dropped]
-		s.cursor++
-		if s.wants(candidate) || candidate.Type == watch.Bookmark {
+		switch s.cursor++; {
+		case candidate.Type == watch.Bookmark && s.cursor <= s.arrived:
+		case candidate.Type == watch.Bookmark || s.wants(candidate):
 			event, ok = *candidate, true
-		} else {
+		default:
 			skipped = candidate.ResourceVersion
 		}
 	}

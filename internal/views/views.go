@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
@@ -64,11 +65,12 @@ type read struct {
 	Read
 	options internalversion.ListOptions
 	format  wire.Format
+	began   time.Time
 }
 
 // Serve may fail after a long list has begun, whose connection must then be broken.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, request Read) (err error) {
-	query, rd := r.URL.Query(), &read{Server: s, Read: request}
+	query, rd := r.URL.Query(), &read{Server: s, Read: request, began: time.Now()}
 	if rd.format, err = wire.Negotiate(r.Header.Get("Accept"), query, request.Verb == "watch"); err != nil {
 		return err
 	}
