@@ -74,13 +74,17 @@ func (a *actor) as(user string, groups ...string) *actor {
 
 func (a *actor) typed() kubernetes.Interface { return kubernetes.NewForConfigOrDie(a.config) }
 
-// open sends a request. Headers are written "Name: value".
-func (a *actor) open(ctx context.Context, method, path, body string, headers ...string) (*http.Response, error) {
-	request := got(http.NewRequestWithContext(ctx, method, a.config.Host+a.w.real(path), strings.NewReader(body)))
+// addHeaders takes them written "Name: value".
+func (a *actor) addHeaders(request *http.Request, headers []string) {
 	for _, header := range headers {
 		name, value, _ := strings.Cut(a.w.real(header), ": ")
 		request.Header.Add(name, value)
 	}
+}
+
+func (a *actor) open(ctx context.Context, method, path, body string, headers ...string) (*http.Response, error) {
+	request := got(http.NewRequestWithContext(ctx, method, a.config.Host+a.w.real(path), strings.NewReader(body)))
+	a.addHeaders(request, headers)
 	if body != "" && request.Header.Get("Content-Type") == "" {
 		request.Header.Set("Content-Type", "application/json")
 	}

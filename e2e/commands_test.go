@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -103,26 +100,4 @@ func TestPublishedCA(t *testing.T) {
 	becomes(t, patience, "the ConfigMap", func() bool {
 		return strings.Contains(w.admin.get(namespaces+"/tenantgate/configmaps/tenantgate-cm-ca").body, `"ca.crt":"the-ca"`)
 	}, true)
-}
-
-// go install works on a clone outside the checkout, and gives a proxy that serves with the required flags alone.
-func TestGoInstall(t *testing.T) {
-	w := newWorld(t)
-	dir := t.TempDir()
-	for _, line := range [][]string{
-		{"git", "clone", "--quiet", "file://" + cluster.Root(), dir + "/src"},
-		{"go", "install", "-C", dir + "/src", "./cmd/proxy"},
-	} {
-		command := exec.CommandContext(t.Context(), line[0], line[1:]...)
-		command.Env = append(os.Environ(), "GOBIN="+dir)
-		if text, err := command.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", line, err, text)
-		}
-	}
-	mounts, port := w.site.proxy.Mounts, cluster.FreePort()
-	server := exec.CommandContext(t.Context(), filepath.Join(dir, "proxy"), "serve", "--bind-address=127.0.0.1", "--secure-port="+port, "--kubeconfig="+mounts+"/kubeconfig",
-		"--tls-cert-file="+mounts+"/etc/tenantgate/tls/tls.crt", "--tls-private-key-file="+mounts+"/etc/tenantgate/tls/tls.key")
-	check(t, server.Start())
-	t.Cleanup(func() { _ = server.Wait() })
-	w.ann.via(&cluster.Server{URL: "https://127.0.0.1:" + port, CA: w.site.proxy.CA}).comesToSee(patience, nodes, "@n-a")
 }

@@ -159,7 +159,7 @@ func TestOneTenantsBurstDoesNotSplitASharedWatch(t *testing.T) {
 	w.configMap("@a-1/c")
 	var idle []*watching
 	for range 30 {
-		idle = append(idle, w.ben.via(proxy).watch(configMaps+"?watch=1"))
+		idle = append(idle, w.ben.via(proxy).watch(configMaps+"?watch=1").patiently())
 	}
 	upstream := func() float64 { return proxy.Metric("tenantgate_upstream_watches") }
 	becomes(t, patience, "upstream watches", upstream, 1)

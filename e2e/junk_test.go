@@ -28,7 +28,10 @@ func TestALoopOnARevokedToken(t *testing.T) {
 	if asked := proxy.Metric("tenantgate_upstream_requests_total") - before; asked > 50 {
 		t.Errorf("the loop caused %v upstream requests", asked)
 	}
-	ann.sees(nodes, "@n-a")
+	defer repeat(16, 0, func() { former.get(nodes) })()
+	for range 20 {
+		ann.sees(nodes, "@n-a")
+	}
 }
 
 func TestJunkTokens(t *testing.T) {

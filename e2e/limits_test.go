@@ -38,7 +38,7 @@ func openRequests(proxy *cluster.Server, kind string) func() float64 {
 }
 
 // stall starts a request that stays in flight, since its body does not end. The channel gives its status.
-func (a *actor) stall(proxy *cluster.Server, sent string) (end func(), status <-chan int) {
+func (a *actor) stall(proxy *cluster.Server, sent string, headers ...string) (end func(), status <-chan int) {
 	open := openRequests(proxy, "short")
 	before, codes := open(), make(chan int, 1)
 	ctx, end := context.WithCancel(a.w.Context())
@@ -48,6 +48,7 @@ func (a *actor) stall(proxy *cluster.Server, sent string) (end func(), status <-
 		io.Reader
 		io.Closer
 	}{io.MultiReader(strings.NewReader(sent), rest), rest}))
+	a.addHeaders(request, headers)
 	go func() {
 		if response, err := a.client.Do(request); err == nil {
 			codes <- response.StatusCode
@@ -89,6 +90,20 @@ func TestUserLimits(t *testing.T) {
 	w.account("@b-1", "robot").via(proxy).watch(nodes + "?watch=1")
 }
 
+func TestAnonymousCallersAreLimitedByAddressAndTogether(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t, "--max-requests-per-user=1", "--service-account-shares=2", "--trusted-proxy-cidrs=127.0.0.1/32")
+	anonymous := w.bearer("").via(proxy)
+	const first, second, third = "X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 192.0.2.2", "X-Forwarded-For: 192.0.2.3"
+	anonymous.stall(proxy, "", first)
+	anonymous.get("/version", first).isOverTheLimit("the anonymous caller at 192.0.2.1 is at the limit of 1")
+	anonymous.get("/version", second).succeeds()
+	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 1)
+	anonymous.stall(proxy, "", second)
+	anonymous.get("/version", third).isOverTheLimit("anonymous callers are together at the limit of 2")
+	w.ann.via(proxy).get("/version", first).succeeds()
+}
+
 func TestAStalledRequestTimesOut(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t, "--request-timeout=6s")
@@ -113,8 +128,11 @@ func TestAStalledRequestTimesOut(t *testing.T) {
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	w := newWorld(t)
 	// Longer than the wait for each of Ben's events, which a blocked feed would then miss.
-	proxy := w.site.replica(t, "--watch-write-timeout=4s")
+	proxy, lenient := w.site.replica(t, "--watch-write-timeout=4s"), w.site.replica(t, "--watch-write-timeout=10m")
 	w.configMap("@a-1/c", "@b-1/c")
+	kept, err := w.ann.via(lenient).open(t.Context(), http.MethodGet, configMaps+"?watch=1", "")
+	check(t, err)
+	defer kept.Body.Close()
 	for _, path := range []string{configMaps, namespaces + "/@a-1/configmaps"} {
 		for _, ann := range []*actor{w.ann.via(proxy), w.ann.via(proxy).http1()} {
 			unread, err := ann.open(t.Context(), http.MethodGet, path+"?watch=1", "")
@@ -134,4 +152,5 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 		ben.expect("MODIFIED @b-1/c")
 	}
 	becomes(t, patience, "open watches", openRequests(proxy, "stream"), 1)
+	equal(t, "open watches with a longer timeout", openRequests(lenient, "stream")(), 1)
 }

@@ -122,7 +122,7 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 		w.admin.patch(namespaces+"/"+namespace+"/configmaps/"+name, `{data: {d: `+strings.Repeat("x", size)+`}}`).succeeds()
 	}
 	const c, d = configMaps + "?fieldSelector=metadata.name%3Dc", configMaps + "?fieldSelector=metadata.name%3Dd"
-	reading := ann.watch(d + "&watch=1")
+	reading := ann.watch(d + "&watch=1").patiently()
 	reading.expect("ADDED @a-1/d")
 
 	ctx, leave := context.WithCancel(t.Context())
@@ -131,7 +131,7 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 	unread, err := slow.open(ctx, http.MethodGet, c+"&watch=1", "")
 	check(t, err)
 	defer unread.Body.Close()
-	sharing := ben.watch(c + "&watch=1")
+	sharing := ben.watch(c + "&watch=1").patiently()
 	sharing.expect("ADDED @b-1/c")
 	equal(t, "upstream watches", proxy.Metric("tenantgate_upstream_watches"), 2)
 

@@ -67,6 +67,7 @@ type watching struct {
 	w      *world
 	events chan event
 	stop   context.CancelFunc
+	within time.Duration
 }
 
 func (a *actor) watch(path string, headers ...string) *watching {
@@ -76,7 +77,7 @@ func (a *actor) watch(path string, headers ...string) *watching {
 	if check(a.w, err); response.StatusCode != http.StatusOK {
 		a.w.Fatalf("watch %s: %s", path, got(io.ReadAll(response.Body)))
 	}
-	watch := &watching{a.w, make(chan event, 1000), cancel}
+	watch := &watching{a.w, make(chan event, 1000), cancel, promise}
 	go func() {
 		defer close(watch.events)
 		defer response.Body.Close()
@@ -103,11 +104,17 @@ func (watch *watching) next(within time.Duration) event {
 	}
 }
 
+// patiently lifts the promise, for events that follow megabytes of others.
+func (watch *watching) patiently() *watching {
+	watch.within = patience
+	return watch
+}
+
 // expect checks the next events, each within the promise, and returns the last.
 func (watch *watching) expect(events ...string) (last event) {
 	watch.w.Helper()
 	for _, want := range events {
-		if last = watch.next(promise); last.String() != want {
+		if last = watch.next(watch.within); last.String() != want {
 			watch.w.Fatalf("the watch sent %q, not %q: %s", last, want, last.text)
 		}
 	}

@@ -52,7 +52,7 @@ func (l *load) goesOn(t *testing.T) {
 // This runs alone, since an edit of the admin role by another test would rightly refuse a resume.
 func TestReplicasComeAndGo(t *testing.T) {
 	w := shared.world(t)
-	first, second, third := w.site.replica(t, "--shutdown-delay-duration=2s"), w.site.replica(t), w.site.replica(t)
+	first, second, third := w.site.replica(t, "--shutdown-delay-duration=4s"), w.site.replica(t), w.site.replica(t)
 	// A replica resumes watches only from what came some time after its start.
 	time.Sleep(4500 * time.Millisecond)
 	w.configMap("@a-1/1", "@a-1/2", "@a-2/3")

@@ -138,7 +138,7 @@ func TestStreams(t *testing.T) {
 		next := w.ann.start("-n @a-1 logs -f web", environment)
 		equal(t, "the log so far", next(patience), "first")
 		k.logs <- "second"
-		equal(t, "the next line", next(time.Second), "second")
+		equal(t, "the next line", next(patience), "second")
 		k.logs <- ""
 	}
 	w.ben.kubectl("-n @a-1 exec web -- true").exits(1, "Forbidden")

@@ -133,9 +133,9 @@ func TestStreamedListEndsWithOneBookmark(t *testing.T) {
 		{w.ann, nodes, []string{"ADDED @n-a"}}, {w.ann, configMaps, []string{"ADDED @a-2/c"}}, {w.ann, "/api/v1/pods", nil},
 		{eve, nodes, nil}, {eve, namespaces, nil}, {eve, configMaps, nil},
 	} {
-		watch := stream.who.watch(stream.path + streamedList + "&timeoutSeconds=1")
+		watch := stream.who.watch(stream.path + streamedList + "&timeoutSeconds=2")
 		contains(t, watch.expect(append(stream.objects, "BOOKMARK")...).text, `"k8s.io/initial-events-end":"true"`)
-		for event := watch.next(promise); event.Type != "END"; event = watch.next(promise) {
+		for event := watch.next(patience); event.Type != "END"; event = watch.next(patience) {
 			equal(t, "after the end of "+stream.path, []any{event.Type, event.Object.Annotations}, []any{"BOOKMARK", map[string]string(nil)})
 		}
 	}

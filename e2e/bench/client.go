@@ -74,3 +74,21 @@ func (c client) do(ctx context.Context, method, path, body string) error {
 	_, err := c.copy(ctx, io.Discard, method, path, body)
 	return err
 }
+
+// isRefused fails unless the token gets 401.
+func (c client) isRefused(ctx context.Context, token string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/api/v1/nodes", nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := c.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusUnauthorized {
+		return fmt.Errorf("a worthless token got %s", response.Status)
+	}
+	return nil
+}

@@ -41,36 +41,38 @@ func pause(duration time.Duration) func() error {
 // floods measures the polite tenant alone, and from the first to the last request of another's clients that never pause.
 func (b *bench) floods(ctx context.Context) (string, error) {
 	const rounds, round = 6, 3 * time.Second
-	polite, flooder := b.through(b.owner("t0")), b.through(b.owner("t1"))
+	polite, flooder, stranger := b.through(b.owner("t0")), b.through(b.owner("t1")), b.through("")
 	var table strings.Builder
 	table.WriteString("\n| Flood | Its requests /s | p50 ms: alone / during | p99 ms: alone / during | Times |\n| --- | --- | --- | --- | --- |")
 	const nodes, pods = "/api/v1/nodes", "/api/v1/pods"
+	list := func(path string) func(int) error {
+		return func(int) error { return flooder.do(ctx, http.MethodGet, path, "") }
+	}
+	watch := func(int) error {
+		events, err := flooder.open(ctx, http.MethodGet, pods+"?watch=1", "")
+		if err != nil {
+			return err
+		}
+		return events.Close()
+	}
 	for _, shape := range []struct {
-		clients    int
-		what, path string
+		clients int
+		what    string
+		send    func(int) error
 	}{
-		{64, "list nodes", nodes},
-		{64, "list pods with -A", pods},
-		{64, "open watches of pods with -A", pods + "?watch=1"},
-		{16, "list nodes", nodes},
-		{8, "list nodes", nodes},
-		{8, "list pods with -A", pods},
-		{2, "list pods with -A", pods},
+		{64, "list nodes", list(nodes)},
+		{64, "list pods with -A", list(pods)},
+		{64, "open watches of pods with -A", watch},
+		{16, "list nodes", list(nodes)},
+		{8, "list nodes", list(nodes)},
+		{8, "list pods with -A", list(pods)},
+		{2, "list pods with -A", list(pods)},
+		{2, "loop on a rejected token", func(int) error { return stranger.isRefused(ctx, "revoked") }},
 	} {
 		var calm, during, flood samples
-		send := func(int) error {
-			if !strings.Contains(shape.path, "watch") {
-				return flooder.do(ctx, http.MethodGet, shape.path, "")
-			}
-			events, err := flooder.open(ctx, http.MethodGet, shape.path, "")
-			if err != nil {
-				return err
-			}
-			return events.Close()
-		}
 		for range rounds {
 			if err := errors.Join(b.politely(ctx, polite, &calm, pause(round)),
-				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, send) })); err != nil {
+				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, shape.send) })); err != nil {
 				return "", err
 			}
 		}
@@ -84,22 +86,6 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 func (b *bench) junkTokens(ctx context.Context) (string, error) {
 	const senders, tokens = 16, 100_000
 	polite, stranger := b.through(b.owner("t0")), b.through("")
-	send := func(token string) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, stranger.url+"/api/v1/nodes", nil)
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Authorization", "Bearer "+token)
-		response, err := stranger.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if response.StatusCode != http.StatusUnauthorized {
-			return fmt.Errorf("a junk token got %s", response.Status)
-		}
-		return nil
-	}
 	var calm, during samples
 	var took time.Duration
 	err := errors.Join(b.politely(ctx, polite, &calm, pause(10*time.Second)), b.politely(ctx, polite, &during, func() error {
@@ -107,7 +93,7 @@ func (b *bench) junkTokens(ctx context.Context) (string, error) {
 		sending, failed := errgroup.WithContext(ctx)
 		sending.SetLimit(senders)
 		for i := 0; i < tokens && failed.Err() == nil; i++ {
-			sending.Go(func() error { return send(fmt.Sprint("junk-", i)) })
+			sending.Go(func() error { return stranger.isRefused(ctx, fmt.Sprint("junk-", i)) })
 		}
 		return sending.Wait()
 	}))

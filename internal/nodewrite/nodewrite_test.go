@@ -21,6 +21,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/yaml"
 
 	"github.com/tenantgate/tenantgate/internal/fair"
 	"github.com/tenantgate/tenantgate/internal/filters"
@@ -28,18 +29,23 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-const fuzzedNode = `{"apiVersion":"v1","kind":"Node","metadata":{"name":"n","resourceVersion":"1","labels":{"pool":"a","secure.x":"1","open":"1"},"annotations":{"secure.y":""}},
+const fuzzedNode = `{"apiVersion":"v1","kind":"Node","metadata":{"name":"n","resourceVersion":"1","labels":{"pool":"a","secure.x":"1","open":"1","kubernetes.io/hostname":"n"},
+"annotations":{"secure.y":""}},
 "spec":{"taints":[{"key":"secure.t","effect":"NoSchedule"}]}}`
 
-const harmless = `{"metadata":{"labels":{"open":"2"}}}`
+const harmless = `{"kind":"Node","metadata":{"labels":{"open":"2"}}}`
+
+// whole stands for an update, whose body is the node.
+const whole = types.PatchType(runtime.ContentTypeJSON)
 
 // guarded picks out, without the guard's help, all that a tenant may not change.
 func guarded(node corev1.Node) []any {
-	open := func(key, _ string) bool { return !strings.HasPrefix(key, "secure.") }
+	open := func(key, _ string) bool { return !strings.HasPrefix(key, "secure.") && key != corev1.LabelHostname }
+	openLabel := func(key, value string) bool { return open(key, value) && key != "pool" }
 	labels, annotations := maps.Collect(maps.All(node.Labels)), maps.Collect(maps.All(node.Annotations))
-	maps.DeleteFunc(labels, func(key, value string) bool { return open(key, value) && key != "pool" })
+	maps.DeleteFunc(labels, openLabel)
 	maps.DeleteFunc(annotations, open)
-	taints := slices.DeleteFunc(append([]corev1.Taint{}, node.Spec.Taints...), func(t corev1.Taint) bool { return open(t.Key, "") })
+	taints := slices.DeleteFunc(append([]corev1.Taint{}, node.Spec.Taints...), func(t corev1.Taint) bool { return openLabel(t.Key, "") })
 	return []any{labels, annotations, taints, len(node.Finalizers), len(node.OwnerReferences), node.Spec.ProviderID, node.Spec.PodCIDR}
 }
 
@@ -49,6 +55,8 @@ func FuzzNodePatch(f *testing.F) {
 		`{"metadata":{"labels":null}}`, `{"metadata":{"labels":{"$patch":"replace","open":"2"},"annotations":{"secure.y":null}}}`,
 		`[{"op":"move","from":"/metadata/labels/pool","path":"/metadata/labels/secure.z"}]`, `{"spec":{"taints":[],"providerID":"x"}}`,
 		`{"spec":{"taints":[{"key":"secure.t","effect":"NoExecute"},{"key":"open","effect":"NoSchedule"}]}}`, harmless,
+		`{"spec":{"taints":[{"key":"pool","effect":"NoSchedule"}]}}`, "kind: Node\nmetadata: {labels: {pool: b, kubernetes.io/hostname: m}}",
+		strings.Replace(fuzzedNode, `"pool":"a"`, `"pool":"b"`, 1),
 	} {
 		f.Add([]byte(patch))
 	}
@@ -78,14 +86,18 @@ func FuzzNodePatch(f *testing.F) {
 	}
 	before, _ := patched("", nil, true)
 	f.Fuzz(func(t *testing.T, patch []byte) {
-		for _, patchType := range []types.PatchType{types.MergePatchType, types.StrategicMergePatchType, types.JSONPatchType} {
+		for _, patchType := range []types.PatchType{types.MergePatchType, types.StrategicMergePatchType, types.JSONPatchType, types.ApplyYAMLPatchType, whole} {
+			method, verb := http.MethodPatch, "patch"
+			if patchType == whole {
+				method, verb = http.MethodPut, "update"
+			}
 			for _, strip := range []bool{false, true} {
 				written.Store(nil)
 				response, err := (&Writer{Client: client, Strip: strip}).Do(t.Context(), Write{
 					Memory:   fair.NewLedger(1<<30, 1, "bytes").Open(fair.Account{}),
-					Request:  filters.Request{Verb: "patch", GroupVersionResource: tenancy.Nodes, Name: "n"},
+					Request:  filters.Request{Verb: verb, GroupVersionResource: tenancy.Nodes, Name: "n"},
 					Decision: filters.Decision{Restricted: true}, Snapshot: snapshot,
-					Original: upstream.Request{Method: http.MethodPatch, Path: "/api/v1/nodes/n", Header: http.Header{"Content-Type": {string(patchType)}}, Body: patch},
+					Original: upstream.Request{Method: method, Path: "/api/v1/nodes/n", Header: http.Header{"Content-Type": {string(patchType)}}, Body: patch},
 				})
 				if err == nil {
 					_ = response.Body.Close()
@@ -99,7 +111,7 @@ func FuzzNodePatch(f *testing.F) {
 						t.Fatalf("%s as %s is written, but the backstop would refuse it: %v", patch, patchType, err)
 					}
 				}
-				if string(patch) == harmless && patchType != types.JSONPatchType && (after == nil || after.Labels["open"] != "2") {
+				if string(patch) == harmless && patchType != types.JSONPatchType && patchType != whole && (after == nil || after.Labels["open"] != "2") {
 					t.Fatalf("a harmless patch as %s leaves %+v: %v", patchType, after, err)
 				}
 			}
@@ -129,6 +141,13 @@ func patched(patchType types.PatchType, patch []byte, unchanged bool) (node core
 	case unchanged:
 	case patchType == types.MergePatchType:
 		data, err = jsonpatch.MergePatch(data, patch)
+	case patchType == whole:
+		data = patch
+	case patchType == types.ApplyYAMLPatchType:
+		// With no field managers, this is near enough to an apply.
+		if data, err = yaml.YAMLToJSON(patch); err == nil {
+			data, err = strategicpatch.StrategicMergePatch([]byte(fuzzedNode), data, corev1.Node{})
+		}
 	case patchType == types.StrategicMergePatchType:
 		data, err = strategicpatch.StrategicMergePatch(data, patch, corev1.Node{})
 	default:

@@ -17,7 +17,9 @@ func withCleanPath(next step) step {
 		// What follows a proxy subresource is another server's path, in which an empty segment may mean something.
 		own := segments
 		if x.info.Subresource == "proxy" {
-			own = segments[:max(0, slices.Index(segments, "proxy"))]
+			// Parts has the resource, its name, "proxy" and that path. A namespace or name may be "proxy" too.
+			own = strings.Split(strings.TrimRight(rest, "/"), "/")
+			own = own[:len(own)-len(x.info.Parts[3:])]
 		}
 		if !rooted || rest != "" && slices.Contains(own, "") || slices.Contains(segments, ".") || slices.Contains(segments, "..") {
 			return apierrors.NewBadRequest(`the path has an empty, "." or ".." segment`)

@@ -73,11 +73,24 @@ func TestTheHeadersOfAProxiedAnswerAreCharged(t *testing.T) {
 	}
 }
 
+func TestOnlyAProxiedPathMayHaveAnEmptySegment(t *testing.T) {
+	for target, refused := range map[string]bool{
+		"/api/v1/namespaces/proxy/services/proxy/proxy//x//": false, "/api/v1/nodes/n/proxy//": false,
+		"/api/v1/namespaces/proxy/services//proxy": true, "/apis/proxy/v1/nodes//proxy/x": true, "//api/v1/nodes/n/proxy": true,
+	} {
+		x := &exchange{Request: &http.Request{Method: http.MethodGet, URL: &url.URL{Path: target}}}
+		x.info, _ = requestInfos.NewRequestInfo(x.Request)
+		if err := withCleanPath(func(http.ResponseWriter, *exchange) error { return nil })(nil, x); apierrors.IsBadRequest(err) != refused || !refused && err != nil {
+			t.Errorf("%s: %v", target, err)
+		}
+	}
+}
+
 // A path that is let in means the same once cleaned, and the path that we compose from it names the same object.
 func FuzzPath(f *testing.F) {
 	for _, target := range []string{
 		"/api/v1/nodes/", "/api/v1//nodes", "/api/v1/namespaces/a/../../nodes", "/api/v1/nodes/a%2F..%2Fb", "/api/v1/watch/nodes/a",
-		"/api/v1/namespaces/proxy/services/s/proxy//x", "/apis/a/v1/b?fieldSelector=metadata.name%3D..",
+		"/api/v1/namespaces/proxy/services/s/proxy//x", "/api/v1/namespaces/proxy/services//proxy", "/apis/a/v1/b?fieldSelector=metadata.name%3D..",
 	} {
 		f.Add(target)
 	}

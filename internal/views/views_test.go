@@ -1,6 +1,8 @@
 package views
 
 import (
+	"bytes"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 
 	"github.com/tenantgate/tenantgate/internal/fair"
@@ -41,6 +44,11 @@ func FuzzContinueToken(f *testing.F) {
 		}
 		if _, err := parseToken(token+"A"+other, "ann"); err == nil {
 			t.Fatal("a changed token was accepted")
+		}
+		flipped, _ := base64.RawURLEncoding.DecodeString(token)
+		flipped[at%uint64(len(flipped))] ^= 1
+		if _, err := parseToken(base64.RawURLEncoding.EncodeToString(flipped), "ann"); err == nil {
+			t.Fatal("a token with one bit changed was accepted")
 		}
 		_, _ = parseToken(other, "ann")
 	})
@@ -74,11 +82,12 @@ func FuzzForgedPosition(f *testing.F) {
 			t.Fatal(err)
 		}
 		s := rd.newScan(view, 0, func(_ wire.Shape, item wire.Item) error {
-			if item.Namespace == "b" {
-				t.Error("an object of another tenant came out")
+			if item.Namespace == "b" || item.Namespace == namespace && item.Name <= name {
+				t.Errorf("%s/%s came out", item.Namespace, item.Name)
 			}
 			return nil
 		})
+		strayed.Store(nil)
 		s.from, s.limit = position{revision(at), namespace, name, cursor}, max(0, limit%5)
 		if err := s.run(t.Context()); err != nil || strayed.Load() != nil || name == "" && s.count == 0 {
 			t.Errorf("%d objects, having asked for %v: %v", s.count, strayed.Load(), err)
@@ -102,8 +111,47 @@ func FuzzQuery(f *testing.F) {
 		sent, _ := rd.selectors(view)
 		received, _ := url.ParseQuery(sent.Encode())
 		selector, err := labels.Parse(received.Get("labelSelector"))
-		if len(received) > 2 || err == nil && (selector.Matches(labels.Set{"pool": "b"}) || selector.Matches(labels.Set{})) {
+		received.Del("labelSelector")
+		if received.Del("fieldSelector"); len(received) > 0 {
 			t.Fatalf("%q became %q", raw, sent)
+		}
+		for _, set := range []labels.Set{{}, {"pool": "b"}, {"pool": "a"}, {"pool": "a", "x": "1"}} {
+			if err == nil && selector.Matches(set) != (set["pool"] == "a" && rd.options.LabelSelector.Matches(set)) {
+				t.Fatalf("%q became %q, which is wrong about %v", raw, sent, set)
+			}
+		}
+	})
+}
+
+// Whatever frames come from the API server, a watch passes on exactly those of its view.
+func FuzzWatchDelivery(f *testing.F) {
+	event := func(change, namespace string) string {
+		return fmt.Sprintf(`{"type":%q,"object":{"kind":"Pod","metadata":{"namespace":%q,"name":"x","resourceVersion":"7"}}}`, change, namespace)
+	}
+	f.Add([]byte(event("ADDED", "b") + event("ADDED", "a") + event("DELETED", "b") + event("DELETED", "a")))
+	f.Add([]byte(event("BOOKMARK", "b") + event("MODIFIED", "") + event("MODIFIED", "a")))
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		client := httptest.NewRecorder()
+		wr := &watcher{
+			read: &read{Read: Read{Memory: tabOf(1 << 30)}}, view: filters.View{Across: true, Namespaces: []string{"a"}},
+			out: &stream{w: client, r: &http.Request{}},
+		}
+		wr.options.AllowWatchBookmarks = true
+		var want, have []string
+		_ = wire.ReadEvents(bytes.NewReader(frames), wire.JSON, func(e wire.Event) error {
+			if e.Type != watch.Bookmark && e.Namespace == "a" && parseRevision(e.ResourceVersion) > 0 {
+				want = append(want, fmt.Sprint(e.Type, " a/", e.Name))
+			}
+			return wr.deliver(t.Context(), e)
+		})
+		_ = wire.ReadEvents(client.Body, wire.JSON, func(e wire.Event) error {
+			if e.Type != watch.Bookmark || e.Namespace+e.Name != "" {
+				have = append(have, fmt.Sprint(e.Type, " ", e.Namespace, "/", e.Name))
+			}
+			return nil
+		})
+		if !slices.Equal(have, want) {
+			t.Fatalf("%q became %q, not %q", frames, have, want)
 		}
 	})
 }

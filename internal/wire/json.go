@@ -251,5 +251,8 @@ func readJSONObject(raw []byte) (Shape, Item, error) {
 		item = row
 		return nil
 	})
+	if err == nil && !head.isTable() {
+		err = errShape
+	}
 	return head.Shape, item, err
 }

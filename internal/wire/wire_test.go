@@ -92,7 +92,8 @@ func FuzzListContents(f *testing.F) {
 			if have, want := decode(t, filtered), decode(t, encode(t, encoding, own)); !reflect.DeepEqual(have, want) {
 				t.Fatalf("%s:\nhave %v\nwant %v", encoding, have, want)
 			}
-			if _, err := keepA(encoding, whole[:len(whole)*int(repeats)/512], 1); err == nil {
+			// The last four bytes of protobuf come after the items.
+			if _, err := keepA(encoding, whole[:(len(whole)-5)*int(repeats)/255], 1); err == nil {
 				t.Fatalf("%s: a cut list passed for a whole one", encoding)
 			}
 		}
@@ -148,6 +149,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add([]byte(`{"kind":"Table","apiVersion":"meta.k8s.io/v1","rows":[{"cells":[1],"object":{"metadata":{"name":"c","labels":{"tenant":"a"}}}}]}`))
 	f.Add([]byte(`{"kind":"Table","rows":[{"cells":[1],"object":{"metadata":{"labels":{"tenant":"a"}}}}]}`))
 	f.Add([]byte(`{"type":"ADDED","object":{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{},"rows":[{"object":{"metadata":{"name":"c"}}}]}}`))
+	f.Add([]byte(`{"type":"ADDED","object":{"kind":"Table","apiVersion":"meta.k8s.io/v1","metadata":{},"kind":"X"}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, encoding := range []Encoding{JSON, Protobuf} {
 			if filtered, err := keepA(encoding, data, 0); err == nil {

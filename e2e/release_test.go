@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
+)
+
+// Both ways to get the program work on a clone outside the checkout, and give a proxy that serves with the required flags alone.
+// This runs alone, since compiling would slow the tests that wait for something.
+func TestInstalledAndUnpackedProgramsServe(t *testing.T) {
+	w, dir := shared.world(t), t.TempDir()
+	source := filepath.Join(dir, "src")
+	run := func(line ...string) string {
+		command := exec.CommandContext(t.Context(), line[0], line[1:]...)
+		command.Env = append(os.Environ(), "GOBIN="+dir)
+		text, err := command.CombinedOutput()
+		if err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, text)
+		}
+		return string(text)
+	}
+	const platform = runtime.GOOS + "_" + runtime.GOARCH
+	const archive = "tenantgate_1.2.3_" + platform
+	run("git", "clone", "--quiet", "file://"+cluster.Root(), source)
+	run("go", "install", "-C", source, "./cmd/proxy")
+	run("make", "-C", source, "dist", "VERSION=1.2.3", "PLATFORMS="+platform, "HELM="+tools.Helm)
+	run("tar", "-xzf", filepath.Join(source, "dist", archive+".tar.gz"), "-C", dir)
+	contains(t, run(tools.Helm, "template", filepath.Join(source, "dist", "tenantgate-1.2.3.tgz"), "--set", "standalone=true"), ":1.2.3")
+	check(t, os.RemoveAll(source))
+	contains(t, run(filepath.Join(dir, archive, "proxy"), "version"), "1.2.3")
+
+	for _, program := range []string{filepath.Join(dir, "proxy"), filepath.Join(dir, archive, "proxy")} {
+		mounts, port := w.site.proxy.Mounts, cluster.FreePort()
+		server := exec.CommandContext(t.Context(), program, "serve", "--bind-address=127.0.0.1", "--secure-port="+port, "--kubeconfig="+mounts+"/kubeconfig",
+			"--tls-cert-file="+mounts+"/etc/tenantgate/tls/tls.crt", "--tls-private-key-file="+mounts+"/etc/tenantgate/tls/tls.key")
+		check(t, server.Start())
+		t.Cleanup(func() { _ = server.Wait() })
+		w.ann.via(&cluster.Server{URL: "https://127.0.0.1:" + port, CA: w.site.proxy.CA}).comesToSee(patience, nodes, "@n-a")
+	}
+}
