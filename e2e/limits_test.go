@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/websocket"
 
@@ -56,6 +57,8 @@ func (a *actor) stall(proxy *cluster.Server, sent string, headers ...string) (en
 		}
 	}()
 	becomes(a.w, patience, "requests in flight", open, before+1)
+	// The metric counts a request a moment before its user does.
+	time.Sleep(50 * time.Millisecond)
 	return end, codes
 }
 

@@ -87,8 +87,15 @@ func TestMemoryIsSharedByAllThatAUserHasOpen(t *testing.T) {
 	proxy := w.site.replica(t, "--max-memory-bytes-per-user=4000000")
 	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
 	label := func() int { return ann.label(annsNode, "a: b").code }
-	end, _ := ann.stall(proxy, strings.Repeat(" ", 500_000))
-	becomes(t, patience, "a write beside a held body", label, 429)
+	body := strings.Repeat(" ", 500_000)
+	end, refused := ann.stall(proxy, body)
+	becomes(t, patience, "a write beside a held body", func() int {
+		// While the body is still coming in, a write may get the memory first.
+		if len(refused) > 0 {
+			end, refused = ann.stall(proxy, body)
+		}
+		return label()
+	}, 429)
 	end()
 	becomes(t, patience, "a write after it", label, 200)
 
