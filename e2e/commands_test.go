@@ -64,6 +64,7 @@ func TestBadStartsSayWhyInOneLine(t *testing.T) {
 
 func TestLogAndMetrics(t *testing.T) {
 	w := newWorld(t)
+	w.ann.get(nodes + "?limit=x&token=" + w.ann.config.BearerToken).fails(400)
 	id := w.ann.get(nodes + "?token=" + w.ann.config.BearerToken).succeeds().header.Get("Audit-Id")
 	w.ann.get(nodes + "/line%0A%22break")
 	w.ann.do("UNHEARD-OF", "/apis/@/v1/@", "")

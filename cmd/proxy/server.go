@@ -55,7 +55,7 @@ type server struct {
 
 func (f *serverFlags) newServer(name string) (*server, error) {
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: f.logLevel.Level})))
-	klog.SetSlogLogger(slog.New(withoutInfo{slog.Default().Handler()}))
+	klog.SetSlogLogger(slog.New(libraryLog{slog.Default().Handler()}))
 
 	if os.Getenv("GOGC") == "" {
 		// The live heap is small, so collecting twice as often costs little.
@@ -88,19 +88,4 @@ func (f *serverFlags) newServer(name string) (*server, error) {
 		return err
 	}
 	return s, nil
-}
-
-// withoutInfo keeps the Kubernetes libraries' errors. At debug level they would log request bodies, tokens included.
-type withoutInfo struct{ slog.Handler }
-
-func (h withoutInfo) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
-}
-
-func (h withoutInfo) WithAttrs(attributes []slog.Attr) slog.Handler {
-	return withoutInfo{h.Handler.WithAttrs(attributes)}
-}
-
-func (h withoutInfo) WithGroup(name string) slog.Handler {
-	return withoutInfo{h.Handler.WithGroup(name)}
 }

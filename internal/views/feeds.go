@@ -76,8 +76,8 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		fs.mu.Lock()
 		defer fs.mu.Unlock()
 		// Whether a selective feed can be joined depends on hidden events. With an old revision, a 410 would tell.
-		if best := fs.deepest(f.key, 0, fs.foremost(f.key)); best != nil && !request.fresh && (request.recent || !f.selective) {
-			if s := best.join(request.from, request.namespaces, request.memory); s != nil {
+		if !request.fresh && (request.recent || !f.selective) {
+			if s := fs.join(f.key, request); s != nil {
 				return s
 			}
 		}
@@ -100,6 +100,18 @@ func (fs *feeds) joinOrOpen(request feedRequest) *subscription {
 		f.run(ctx, fs.client, request, fs.lanes)
 	}()
 	return s
+}
+
+// join takes a feed that lags only for a request that needs its history.
+func (fs *feeds) join(key feedKey, request feedRequest) *subscription {
+	for _, upTo := range []revision{fs.foremost(key), 0} {
+		if best := fs.deepest(key, 0, upTo); best != nil {
+			if s := best.join(request.from, request.namespaces, request.memory); s != nil {
+				return s
+			}
+		}
+	}
+	return nil
 }
 
 // deepest returns the feed that reaches furthest back, among those of some age that have read up to a revision.
@@ -126,11 +138,13 @@ func (fs *feeds) foremost(key feedKey) (furthest revision) {
 
 // merge moves a subscriber to the feed that all of its kind are moving to, so that the others close.
 func (fs *feeds) merge(s *subscription, at revision) *subscription {
+	// Under steady writes no two feeds are ever level, so the other may be one call behind.
+	earlier := s.head
+	_, s.head, _ = s.feed.reach()
 	fs.mu.Lock()
 	var moved *subscription
 	if len(fs.shared[s.feed.key]) > 1 {
-		_, head, _ := s.feed.reach()
-		if best := fs.deepest(s.feed.key, provenAfter, head); best != nil && best != s.feed {
+		if best := fs.deepest(s.feed.key, provenAfter, earlier); best != nil && best != s.feed {
 			moved = best.join(max(at, s.clear), s.namespaces, s.memory)
 		}
 	}

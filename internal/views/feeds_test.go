@@ -61,13 +61,20 @@ func TestSubscribersGatherOnTheDeepestFeedThatKeepsUp(t *testing.T) {
 				return s
 			}
 			usual, resumed := open(5, written(9)), open(1, c.last)
-			if fs.merge(usual, 9) != usual {
-				t.Errorf("%s: a feed that has just opened is moved to", name)
+			for range 2 {
+				if fs.merge(usual, 9) != usual {
+					t.Errorf("%s: a feed that has just opened is moved to", name)
+				}
 			}
 			time.Sleep(provenAfter)
 			arriving := fs.joinOrOpen(feedRequest{shared: true, from: 9, memory: tabOf(limit)})
+			// A write that the other has not read yet does not count against it.
+			push(t, usual.feed, written(10))
 			if joined, moved := arriving.feed == resumed.feed, fs.merge(usual, 9).feed == resumed.feed; joined != c.gathers || moved != c.gathers {
 				t.Errorf("%s: the deeper feed is joined: %t, and moved to: %t", name, joined, moved)
+			}
+			if c.last.Size() == 0 && fs.joinOrOpen(feedRequest{shared: true, from: 1, memory: tabOf(limit)}).feed != resumed.feed {
+				t.Errorf("%s: one who needs its history does not join it", name)
 			}
 		})
 	}

@@ -2,6 +2,7 @@ package views
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/watch"
@@ -24,6 +25,8 @@ type subscription struct {
 	arrived int
 	// clear is the last skipped revision before which the subscriber has read all. The client must never learn it.
 	clear revision
+	// head is the feed's, as of the last try to merge. Until the first, no feed is that far.
+	head revision
 	// lost says why, once the feed has dropped an unread event of those namespaces.
 	lost error
 	// opener is true if the feed was started from this subscriber's revision, so that its errors are theirs.
@@ -50,7 +53,7 @@ func (f *feed) join(from revision, namespaces []string, memory *fair.Tab) *subsc
 		return nil
 	}
 	end := f.dropped + len(f.events)
-	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: end, arrived: end}
+	s := &subscription{feed: f, namespaces: namespaces, memory: memory, wake: make(chan struct{}, 1), cursor: end, arrived: end, head: math.MaxUint64}
 	if i := slices.IndexFunc(f.events, func(e wire.Event) bool { return parseRevision(e.ResourceVersion) > from }); i >= 0 {
 		s.cursor = f.dropped + i
 	}
