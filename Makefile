@@ -1,6 +1,7 @@
 VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/tenantgate/Chart.yaml)
 HELM ?= $$(go run ./e2e/tool helm)
-FUZZTIME ?= 3s
+# A count, since the end of a duration can race with Go's fuzzer and be reported as a failure.
+FUZZTIME ?= 2000x
 # gRPC's debug pages use templates, for whose sake the linker keeps every method: 30 MB of code that never runs.
 export GOFLAGS += -tags=grpcnotrace
 
