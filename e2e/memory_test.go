@@ -138,7 +138,7 @@ func TestObjectsInMemoryAreLimited(t *testing.T) {
 	unread, err := slow.open(ctx, http.MethodGet, c+"&watch=1", "")
 	check(t, err)
 	defer unread.Body.Close()
-	sharing := ben.watch(c + "&watch=1").patiently()
+	sharing := ben.watch(c + "&watch=1")
 	sharing.expect("ADDED @b-1/c")
 	equal(t, "upstream watches", proxy.Metric("tenantgate_upstream_watches"), 2)
 
