@@ -243,3 +243,14 @@ func TestExplain(t *testing.T) {
 	explain("get nodes").exits(1, "usage")
 	explain("--as @ann get nonsense").exits(1, `does not serve "nonsense"`)
 }
+
+// comesToReport waits for the API server to take up a change to its admission.
+func (w *world) comesToReport(text string) {
+	w.Helper()
+	becomes(w, patience, "the report", func() string {
+		if report := w.admin.proxyCommand("check").text; !strings.Contains(report, text) {
+			return report
+		}
+		return text
+	}, text)
+}

@@ -176,7 +176,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 	render(`--set-json ignoredGroups=["CN=a,OU=b"]`).succeeds(`"--ignored-user-group=\"CN=a,OU=b\""`)
 	for arguments, cause := range map[string]string{
 		"--set standalon=true": "standalon", "--set nodes.metadataAction=drop": "metadataAction",
-		"--set standalone=true,webhook.enabled=false": "needs webhook.enabled", "--set certificates.source=existing": "is required",
+		"--set standalone=true,webhook.enabled=false": "needs webhook.enabled", "--set standalone=true --kube-version 1.29.0": "needs ValidatingAdmissionPolicy",
+		"--set certificates.source=existing": "is required",
 	} {
 		render(arguments).exits(1, cause)
 	}

@@ -30,6 +30,8 @@ type site struct {
 	*cluster.Cluster
 	proxy    *cluster.Server
 	webhooks []*cluster.Server
+	// balancing is held while webhooks is read for a review, or replaced.
+	balancing sync.Mutex
 }
 
 var (
@@ -143,6 +145,8 @@ func (s *site) balanceWebhooks(ctx context.Context) error {
 	var turn atomic.Int64
 	server := &http.Server{Handler: &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
+			s.balancing.Lock()
+			defer s.balancing.Unlock()
 			target, _ := url.Parse(s.webhooks[int(turn.Add(1))%len(s.webhooks)].URL)
 			r.SetURL(target)
 		},
@@ -153,6 +157,12 @@ func (s *site) balanceWebhooks(ctx context.Context) error {
 	pair := s.webhooks[0].Mounts + "/etc/tenantgate/tls/tls."
 	go func() { _ = server.ServeTLS(listener, pair+"crt", pair+"key") }()
 	return nil
+}
+
+func (s *site) replaceWebhooks(servers ...*cluster.Server) {
+	s.balancing.Lock()
+	defer s.balancing.Unlock()
+	s.webhooks = servers
 }
 
 func trusting(ca []byte) *tls.Config {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -152,6 +151,11 @@ func TestNamespaceNames(t *testing.T) {
 		w.ann.newNamespace(name).fails(403, reason)
 	}
 	w.ann.newNamespace("@unprefixed").succeeds()
+	w.bind("@free", "view", "system:serviceaccount:@a-1:x")
+	becomes(t, promise, "the reserved names", func() bool {
+		return strings.Contains(w.admin.get("/apis/"+rbacV1+"/namespaces/tenantgate/roles/tenantgate:policy").body, `"@a-1"`)
+	}, true)
+	w.ann.newNamespace("@a-1").fails(409)
 	w.editTenant("@a", `{spec: {forceTenantPrefix: true}}`)
 	w.ann.newNamespace("@ax").fails(403, "Use @a-@ax")
 	w.ann.newNamespace("@a-x").succeeds()
@@ -185,30 +189,15 @@ func TestTenantsCannotClaimMoveOrDetach(t *testing.T) {
 	w := newWorld(t)
 	w.editTenant("@a", `{spec: {namespaceOptions: {forbiddenLabels: {denied: [cost]}, forbiddenAnnotations: {deniedRegex: "^audit"}}}}`)
 	robot := w.account("@a-1", "robot")
-	for _, who := range []*actor{w.ann, robot} {
-		w.grant(who, `{apiGroups: [""], resources: [namespaces, namespaces/status, namespaces/finalize], verbs: [update, patch, delete]}`)
-	}
-	// Ann can hand her right to patch a-1 on to someone who is no tenant user.
-	w.ann.apply(`{kind: Role, metadata: {namespace: "@a-1", name: r}, rules: [{apiGroups: [""], resources: [namespaces, namespaces/status, namespaces/finalize], verbs: [patch, update]}]}`).succeeds()
-	w.ann.apply(`{kind: RoleBinding, metadata: {namespace: "@a-1", name: r}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}, subjects: [{kind: User, name: "@friend"}]}`).succeeds()
-	friend := w.user("@friend")
-	friend.awaitRight("patch", "namespaces", "@a-1")
-
-	relabel := func(who *actor, name, subresource, tenant string) answer {
-		object := decode[corev1.Namespace](w.admin.get(namespaces + "/" + name))
-		if object.Labels[tenantLabel] = tenant; tenant == "" {
-			delete(object.Labels, tenantLabel)
-		}
-		return who.do(http.MethodPut, namespaces+"/"+name+subresource, string(got(json.Marshal(object))))
-	}
+	w.grant(robot, `{apiGroups: [""], resources: [namespaces, namespaces/status, namespaces/finalize], verbs: [update, patch, delete]}`)
+	friend := w.befriend()
 	for i, who := range []*actor{w.ann.direct(), w.ann, robot.direct(), friend.direct()} {
 		before := w.admin.get(namespaces + "/@a-1").body
 		for _, subresource := range []string{"", "/status", "/finalize"} {
 			for _, other := range []string{"@free", "kube-system", "@b-1"} {
-				relabel(who, other, subresource, "@a").fails(403)
+				who.relabel(other, subresource, tenantLabel, "@a").fails(403)
 			}
-			relabel(who, "@a-1", subresource, "@b").fails(403, "must stay")
-			relabel(who, "@a-1", subresource, "").fails(403, "must stay")
+			who.relabel("@a-1", subresource, tenantLabel, "@b").fails(403, "must stay")
 		}
 		for patch, reason := range map[string]string{
 			`annotations: {` + selectorAnnotation + `: ""}`:                         selectorAnnotation,
@@ -224,11 +213,17 @@ func TestTenantsCannotClaimMoveOrDetach(t *testing.T) {
 				who.newNamespace("@a-3", strings.Replace(patch, selectorAnnotation, "scheduler.alpha.kubernetes.io/defaultTolerations", 1)).fails(403)
 			}
 		}
+		for _, metadata := range privilegedKeys {
+			who.patch(namespaces+"/@a-1", "{metadata: {"+metadata+"}}").fails(403, "ask an administrator")
+		}
 		empty := who.patch(namespaces+"/@b-1", "{}")
 		empty.fails(403)
 		lacks(t, empty.body, `"@b"`, "pool")
 		who.remove(namespaces + "/@free").fails(403)
 		equal(t, "the namespace", w.admin.get(namespaces+"/@a-1").body, before)
+		for _, subresource := range []string{"", "/status", "/finalize"} {
+			equal(t, "after a removal", who.relabel("@a-1", subresource, tenantLabel, "").tenant(), "@a")
+		}
 		who.label(namespaces+"/@a-1", fmt.Sprintf("open: v%d", i)).succeeds()
 	}
 	// The API server would quote the whole namespace in its answer to this.
@@ -240,6 +235,27 @@ func TestTenantsCannotClaimMoveOrDetach(t *testing.T) {
 	ops := w.user("@ops")
 	w.grant(ops, `{apiGroups: [""], resources: [namespaces], verbs: [patch]}`)
 	ops.label(namespaces+"/@a-1", "cost: some, "+tenantLabel+`: "@b"`).succeeds()
+}
+
+// Terraform's provider patches away every label and annotation that its configuration lacks.
+func TestOurKeysArePutBack(t *testing.T) {
+	w := newWorld(t)
+	w.editTenant("@a", `{metadata: {annotations: {`+deleteWithTenant+`: "true"}}}`)
+	becomes(t, promise, "the reference", func() []string { return w.owners("@a-1") }, []string{"@a", "label=true"})
+	const path = namespaces + "/@tidy"
+	before := w.ann.newNamespace("@tidy", "labels: {old: x}").meta()
+	result := w.ann.do(http.MethodPatch, path, toJSON(`[{op: replace, path: /metadata/labels, value: {new: x}},
+  {op: remove, path: /metadata/annotations}, {op: remove, path: /metadata/ownerReferences}]`), jsonPatch)
+	contains(t, result.header.Get("Warning"), tenantLabel, selectorAnnotation, "owner reference")
+	delete(before.Labels, "old")
+	before.Labels["new"] = "x"
+	after := result.meta()
+	equal(t, "what is left", []any{after.Labels, after.Annotations, after.OwnerReferences}, []any{before.Labels, before.Annotations, before.OwnerReferences})
+	w.ann.label(path, tenantLabel+`: "@b"`).fails(403)
+
+	foreign := w.ann.direct().label(namespaces+"/@b-1", tenantLabel+": null")
+	foreign.fails(403, "not in a tenant of yours")
+	equal(t, "a stranger's warnings", foreign.header.Get("Warning"), "")
 }
 
 func TestCordon(t *testing.T) {
@@ -271,7 +287,7 @@ func TestCompanionOutage(t *testing.T) {
 	becomes(t, promise, "the owner reference", func() int { return len(w.admin.get(namespaces + "/@b-1").meta().OwnerReferences) }, 1)
 	restart := withoutCompanion(t)
 
-	for _, refused := range []answer{w.ann.newNamespace("@a-3"), w.ann.direct().label(namespaces+"/@free", "a: b"), robot.label(namespaces+"/@a-1", "a: b"), w.admin.remove(tenants + "/@b")} {
+	for _, refused := range []answer{w.ann.newNamespace("@a-3"), w.ann.direct().label(namespaces+"/@a-1", "a: b"), robot.label(namespaces+"/@a-1", "a: b"), w.admin.remove(tenants + "/@b")} {
 		refused.fails(500, "failed calling webhook")
 	}
 	w.ann.create(`{kind: Secret, metadata: {namespace: "@a-1", name: s}}`).succeeds()

@@ -302,7 +302,15 @@ func TestBackstopOutage(t *testing.T) {
 
 	kubelet, manager := w.certified(w.site.CA.Issue(w.real("system:node:@n-a"), "system:nodes")), w.certified(w.site.CA.Issue("system:kube-controller-manager"))
 	w.grant(manager, nodeRights)
-	for i, who := range []*actor{kubelet, manager, plugin, controller, root, named, ignored, w.admin} {
+	spared := []*actor{kubelet, manager, plugin, controller, root, named, ignored, w.admin}
+	for _, name := range []string{
+		"system:ovn-node:@n-a", "k3s-cloud-controller-manager", "eks:node-manager", "aksService", "system:cluster-autoscaler",
+	} {
+		spared = append(spared, w.certified(w.site.CA.Issue(w.real(name))))
+		w.grant(spared[len(spared)-1], nodeRights+`, {apiGroups: [""], resources: [namespaces], verbs: [patch]}`)
+		spared[len(spared)-1].direct().label(namespaces+"/@a-1", "by: platform").succeeds()
+	}
+	for i, who := range spared {
 		who.direct().patch(annsNode+"/status", fmt.Sprintf(`{metadata: {annotations: {owner: "%d"}}}`, i)).succeeds()
 	}
 	w.ann.direct().label(annsNode, "billing: free").fails(500, "failed calling webhook")
@@ -320,13 +328,21 @@ func TestGuardFlags(t *testing.T) {
 	// The backstop has the strict flags, and judges what the proxy lets through.
 	ann.label(annsNode, "kubernetes.io/role: a").fails(403, "admission webhook")
 
-	strict := shared.webhooks
+	strict, restart := shared.webhooks, withoutCompanion(t)
 	lenient := got(w.site.StartServer(t.Context(), cluster.Webhook, append(flags, "--protect-namespace-security=false")...))
-	shared.webhooks = []*cluster.Server{lenient}
-	t.Cleanup(func() {
-		shared.webhooks = strict
+	shared.replaceWebhooks(lenient)
+	podSecurity := func() int {
+		return ann.label(namespaces+"/@a-1?dryRun=All", "pod-security.kubernetes.io/enforce: baseline").code
+	}
+	defer func() {
 		lenient.Stop()
-	})
+		shared.replaceWebhooks(strict...)
+		restart()
+		becomes(t, patience, "what the strict leader tells the policy", func() bool {
+			return strings.Contains(w.admin.get("/apis/"+rbacV1+"/namespaces/tenantgate/roles/tenantgate:policy").body, `"relax"`)
+		}, false)
+	}()
+	becomes(t, patience, "a Pod Security label", podSecurity, 200)
 	ann.label(annsNode, "kubernetes.io/role: a").succeeds()
 	ann.patch(nodes+"/@n-both", `{spec: {unschedulable: true}}`).succeeds()
 	ann.remove(nodes + "/@n-both").succeeds()

@@ -113,6 +113,10 @@ webhook:
   replicas: 2
   # Where the API server reaches the companion, if not through its Service: https://host:port
   url: ""
+  # false leaves out the backstop for nodes, where the platform allows no webhook on them.
+  nodes: true
+  # What a cordon stops, as a list of {apiGroups, resources}, where the platform allows no wildcard. Empty: everything.
+  cordonRules: []
   extraArgs: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}

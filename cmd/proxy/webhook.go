@@ -28,7 +28,7 @@ func newWebhookCommand() *cobra.Command {
 	}
 	f.add(command.Flags(), 9443)
 	command.Flags().BoolVar(&f.protectNamespaceSecurity, "protect-namespace-security", true,
-		"With --standalone, keep tenant users from changing a namespace's Pod Security labels, owner references and finalizers.")
+		"With --standalone, keep tenant users from changing a namespace's Pod Security labels, platform keys, owner references and finalizers.")
 	return command
 }
 
@@ -45,7 +45,7 @@ func (f *webhookFlags) run(ctx context.Context) error {
 	jobs := []func(context.Context){upkeep.NewAuditor(s.clients, s.store, s.Registry).Run}
 	if f.tenancy.Standalone {
 		config.Quota = upkeep.NewQuota(s.clients.Typed, s.namespace)
-		jobs = append(jobs, (&upkeep.Reconciler{Clients: s.clients, Store: s.store, Quota: config.Quota}).Run)
+		jobs = append(jobs, (&upkeep.Reconciler{Clients: s.clients, Store: s.store, Quota: config.Quota, Guard: config.Namespaces, Namespace: s.namespace}).Run)
 	}
 	s.Handler = webhook.NewHandler(config)
 	s.Background = append(s.Background, func(ctx context.Context) { upkeep.Lead(ctx, s.clients.Typed, s.namespace, jobs...) })

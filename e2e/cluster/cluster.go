@@ -28,6 +28,8 @@ type Cluster struct {
 	Admin           *rest.Config
 	AdminKubeconfig string
 	Client          kubernetes.Interface
+	// Chart is what Install installs.
+	Chart string
 	// WebhookPort is where the API server calls the companion.
 	WebhookPort  string
 	API, Storage *Process
@@ -39,7 +41,7 @@ type Cluster struct {
 
 // Start runs etcd and the API server, with more flags for the latter.
 func Start(ctx context.Context, tools Tools, flags ...string) (*Cluster, error) {
-	c := &Cluster{Tools: tools, CA: NewAuthority("cluster"), Tokens: &Tokens{}, WebhookPort: FreePort()}
+	c := &Cluster{Tools: tools, CA: NewAuthority("cluster"), Tokens: &Tokens{}, Chart: Chart(), WebhookPort: FreePort()}
 	if err := c.start(ctx, flags); err != nil {
 		c.Close()
 		return nil, err

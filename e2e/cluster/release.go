@@ -45,7 +45,7 @@ func (c *Cluster) Run(ctx context.Context, program string, arguments ...string) 
 // Install installs or upgrades the chart, with more arguments for Helm. No pod ever runs: see NewServer.
 func (c *Cluster) Install(ctx context.Context, arguments ...string) error {
 	_, err := c.Run(ctx, c.Helm, append([]string{
-		"upgrade", "--install", Release, Chart(), "--namespace", Release, "--create-namespace",
+		"upgrade", "--install", Release, c.Chart, "--namespace", Release, "--create-namespace",
 		"--set", "webhook.url=https://127.0.0.1:" + c.WebhookPort, "--set", "certificates.extraNames={127.0.0.1}",
 	}, arguments...)...)
 	return err

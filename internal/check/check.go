@@ -55,7 +55,9 @@ func Run(ctx context.Context, in Input, report *Report) (err error) {
 	checked := in.Files
 	if len(in.Files) == 0 {
 		checked = slices.Concat(c.snapshot.Objects(), live)
-		c.backstop(ctx)
+		if err := c.installation(ctx); err != nil {
+			return err
+		}
 	}
 	for _, object := range checked {
 		c.object(object)

@@ -35,7 +35,7 @@ func asAdmitted(object *unstructured.Unstructured) (*unstructured.Unstructured, 
 	case *admissionv1.MutatingWebhookConfiguration:
 		for i := range typed.Webhooks {
 			w := &typed.Webhooks[i]
-			webhookFields{&w.FailurePolicy, &w.MatchPolicy, &w.NamespaceSelector, &w.ObjectSelector, &w.TimeoutSeconds, w.Rules, w.ClientConfig}.setDefaults()
+			fieldsOf(w).setDefaults()
 			setDefault(&w.ReinvocationPolicy, admissionv1.NeverReinvocationPolicy)
 		}
 	}
@@ -51,6 +51,10 @@ type webhookFields struct {
 	timeout                           **int32
 	rules                             admissionRules
 	client                            admissionv1.WebhookClientConfig
+}
+
+func fieldsOf(w *admissionv1.MutatingWebhook) webhookFields {
+	return webhookFields{&w.FailurePolicy, &w.MatchPolicy, &w.NamespaceSelector, &w.ObjectSelector, &w.TimeoutSeconds, w.Rules, w.ClientConfig}
 }
 
 func (w webhookFields) setDefaults() {

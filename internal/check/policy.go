@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -72,8 +71,13 @@ func matchesOtherVersion(match *admissionv1.MatchResources, resource schema.Grou
 
 // defaultMatch fills in what the API server would, for a policy or binding from a file.
 func defaultMatch(match *admissionv1.MatchResources) {
-	if match != nil {
-		match.NamespaceSelector = cmp.Or(match.NamespaceSelector, &metav1.LabelSelector{})
-		match.ObjectSelector = cmp.Or(match.ObjectSelector, &metav1.LabelSelector{})
+	if match == nil {
+		return
+	}
+	setDefault(&match.NamespaceSelector, metav1.LabelSelector{})
+	setDefault(&match.ObjectSelector, metav1.LabelSelector{})
+	setDefault(&match.MatchPolicy, admissionv1.Equivalent)
+	for i := range match.ResourceRules {
+		setDefault(&match.ResourceRules[i].Scope, admissionv1.AllScopes)
 	}
 }

@@ -25,6 +25,12 @@ const (
 	Unconfined
 )
 
+// Reaches reports whether a caller who is confined so may write to the namespace at all.
+func (c Confinement) Reaches(who *Caller, namespace *corev1.Namespace) bool {
+	tenant := who.Snapshot.Tenant(namespace.Labels[tenancy.TenantLabel])
+	return tenant != nil && (c != ToOwnTenants || who.Owns(tenant) || who.Home() == tenant)
+}
+
 // Confinement finds out how far the namespace guard binds a write to a namespace, which is nil for a create.
 func (r *Reviewer) Confinement(ctx context.Context, who *Caller, right Request, namespace *corev1.Namespace) (Confinement, error) {
 	if tenancy.IsSystem(who.User) {

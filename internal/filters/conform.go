@@ -78,3 +78,25 @@ func conformOwner(namespace *corev1.Namespace, name string, tenant *tenancy.Tena
 func OwnedBy(tenant *tenancy.Tenant) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: tenancy.Tenants.GroupVersion().String(), Kind: "Tenant", Name: tenant.Name, UID: tenant.UID}
 }
+
+// Restore puts back what a write removes of ours, and names it. Tools that keep a namespace as declared remove all else.
+func Restore(old, next *corev1.Namespace) (restored []string) {
+	ours := func(key string) bool {
+		_, managed := managedKeys.Protects(key)
+		return managed || key == tenancy.TenantLabel
+	}
+	restore := func(old, next map[string]string) map[string]string {
+		for _, key := range changedKeys(old, next) {
+			if _, kept := next[key]; !kept && ours(key) {
+				next, restored = labels.Merge(next, labels.Set{key: old[key]}), append(restored, key)
+			}
+		}
+		return next
+	}
+	next.Labels, next.Annotations = restore(old.Labels, next.Labels), restore(old.Annotations, next.Annotations)
+	if i := slices.IndexFunc(old.OwnerReferences, isTenantReference); i >= 0 && !slices.ContainsFunc(next.OwnerReferences, isTenantReference) {
+		next.OwnerReferences = slices.Insert(next.OwnerReferences, min(i, len(next.OwnerReferences)), old.OwnerReferences[i])
+		restored = append(restored, "the owner reference")
+	}
+	return restored
+}

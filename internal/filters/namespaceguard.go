@@ -18,17 +18,22 @@ import (
 // NamespaceGuard confines what tenant users do to namespaces, where there is no Capsule to.
 // The zero value is the strictest.
 type NamespaceGuard struct {
-	// OpenSecurityFields lets tenant users change Pod Security labels, finalizers and owner references.
+	// OpenSecurityFields lets tenant users change Pod Security labels, platform keys, finalizers and owner references.
 	OpenSecurityFields bool
 }
 
+// The chart's policy for owners repeats these patterns for the API server.
 var (
 	managedKeys = tenancy.KeyRules{{
 		Pattern: regexp.MustCompile(`^(tenantgate\.io|scheduler\.alpha\.kubernetes\.io)/`), Source: "tenantgate, which sets it from the Tenant",
 	}}
-	podSecurityKeys = tenancy.KeyRules{{
-		Pattern: regexp.MustCompile(`^pod-security\.kubernetes\.io/`), Source: "--protect-namespace-security",
+	// securityKeys are those by which Kubernetes or a platform grants a namespace privilege, or exempts it from admission.
+	securityKeys = tenancy.KeyRules{{
+		Pattern: regexp.MustCompile(`^(control-plane$|field\.cattle\.io/projectId$|pod-security\.kubernetes\.io/|([^/]*\.)?(openshift\.io|ovn\.org|azure\.com|gatekeeper\.sh)/)`),
+		Except:  []string{"openshift.io/description", "openshift.io/display-name"},
+		Source:  "--protect-namespace-security",
 	}}
+	reservedNames = regexp.MustCompile(`^(kube-|openshift(-|$))`)
 )
 
 const notYourNamespace = "it is not in a tenant of yours. Only an administrator can change it or attach it to a tenant"
@@ -78,20 +83,20 @@ func (g NamespaceGuard) JudgeCreate(who *Caller, namespace *corev1.Namespace) (*
 		forcePrefix = *tenant.Spec.ForceTenantPrefix
 	}
 	protectedBy, protected := config.ProtectedNamespaces.Protects(name)
-	residentOf, hasResident := who.Snapshot.Resident(name, tenant)
+	residentErr := JudgeResidents(who.Snapshot, name, tenant)
 	switch patternErr := (tenancy.Protection{Labels: config.ProtectedNamespaces}).Err(); {
 	case namespace.Labels[tenancy.TenantLabel] != tenant.Name:
 		err = refuseNamespace(name, "the label %s is missing. Set it to %s", tenancy.TenantLabel, tenant.Name)
 	case tenant.DeletionTimestamp != nil:
 		err = refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
-	case strings.HasPrefix(name, "kube-"):
-		err = refuseNamespace(name, "names that start with kube- are reserved for Kubernetes. Choose another")
+	case reservedNames.MatchString(name):
+		err = refuseNamespace(name, "the name is reserved for Kubernetes or its distribution. Choose another")
 	case patternErr != nil:
 		err = refuseNamespace(name, "%v. Ask an administrator to correct it", patternErr)
 	case protected:
 		err = refuseNamespace(name, "the name is protected by %s. Choose another", protectedBy)
-	case hasResident:
-		err = refuseNamespace(name, "a service account of this namespace has rights by %s. Choose another name, or ask an administrator", residentOf)
+	case residentErr != nil:
+		err = residentErr
 	case forcePrefix && !strings.HasPrefix(name, tenant.Name+"-"):
 		err = refuseNamespace(name, "the name must start with the tenant's (forceTenantPrefix). Use %s-%s", tenant.Name, name)
 	default:
@@ -106,12 +111,22 @@ func (g NamespaceGuard) JudgeCreate(who *Caller, namespace *corev1.Namespace) (*
 	return tenant, err
 }
 
+// JudgeResidents refuses a name that would hand a tenant a service account with rights beyond its own.
+func JudgeResidents(snapshot *tenancy.Snapshot, name string, tenant *tenancy.Tenant) error {
+	for resident := range snapshot.Residents() {
+		if resident.Namespace == name && resident.Tenant != tenant.Name {
+			return refuseNamespace(name, "a service account of this namespace has rights by %s. Choose another name, or ask an administrator", resident.Source)
+		}
+	}
+	return nil
+}
+
 // JudgeChange judges an edit, or with a nil next a delete.
 func (g NamespaceGuard) JudgeChange(who *Caller, confinement Confinement, old, next *corev1.Namespace) error {
-	tenant := who.Snapshot.Tenant(old.Labels[tenancy.TenantLabel])
-	if tenant == nil || confinement == ToOwnTenants && !who.Owns(tenant) && who.Home() != tenant {
+	if !confinement.Reaches(who, old) {
 		return refuseNamespace(old.Name, notYourNamespace)
 	}
+	tenant := who.Snapshot.Tenant(old.Labels[tenancy.TenantLabel])
 	if err := JudgeCordon(tenant, namespaces, old.Name); err != nil || next == nil {
 		return err
 	}
@@ -125,7 +140,7 @@ func (g NamespaceGuard) JudgeChange(who *Caller, confinement Confinement, old, n
 		other := func(reference metav1.OwnerReference) bool { return !isTenantReference(reference) }
 		oldOwners, nextOwners = slices.DeleteFunc(oldOwners, other), slices.DeleteFunc(nextOwners, other)
 	} else {
-		protection = protection.Join(tenancy.Protection{Labels: podSecurityKeys})
+		protection = protection.Join(tenancy.Protection{Labels: securityKeys, Annotations: securityKeys})
 		if !slices.Equal(old.Finalizers, next.Finalizers) || !slices.Equal(old.Spec.Finalizers, next.Spec.Finalizers) {
 			verdict.refuse("its finalizers may not change")
 		}

@@ -18,6 +18,8 @@ const (
 	// OwnersBinding is the ClusterRoleBinding by which the companion lets owners create namespaces.
 	// The names of their RoleBindings start with it too.
 	OwnersBinding = "tenantgate:owners"
+	// ProvisionerRole is the ClusterRole that it binds.
+	ProvisionerRole = "capsule-namespace-provisioner"
 )
 
 // The resources that tenancy is read from.

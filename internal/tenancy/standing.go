@@ -55,7 +55,17 @@ func (w *Standing) Home() *Tenant {
 
 // TenantUser reports whether the user is one, unless they prove to be an administrator.
 func (w *Standing) TenantUser() bool {
-	return (len(w.Owned) > 0 || w.Home() != nil || slices.ContainsFunc(w.subjects, w.Snapshot.config.Users.Has)) && !IsSystem(w.User)
+	return (len(w.Owned) > 0 || w.Home() != nil || slices.ContainsFunc(w.subjects, w.listedAs)) && !IsSystem(w.User)
+}
+
+// listedAs reports whether the configuration's users name the subject. A group of everybody does not take in
+// the cluster's own controllers.
+func (w *Standing) listedAs(subject Subject) bool {
+	if !w.Snapshot.config.Users.Has(subject) {
+		return false
+	}
+	_, isAccount := w.subjects[0].Home()
+	return !subject.isEverybody() || !isAccount && !IsPlatform(w.User.GetName())
 }
 
 // Owns reports whether the user owns the tenant.

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,7 +32,9 @@ func (t *term) reconcileNamespace(ctx context.Context, snapshot *tenancy.Snapsho
 	if err == nil && !equality.Semantic.DeepEqual(namespace, conformed) {
 		_, err = t.Clients.Typed.CoreV1().Namespaces().Update(ctx, conformed, metav1.UpdateOptions{})
 	}
-	return errors.Join(err, t.reconcileBindings(ctx, namespace, snapshot.Tenant(namespace.Labels[tenancy.TenantLabel])))
+	// Without the mutating webhook a new namespace has no node selector yet, and nobody may use it until it has.
+	open := namespace.DeletionTimestamp == nil && (err == nil || maps.Equal(namespace.Annotations, conformed.Annotations))
+	return errors.Join(err, t.reconcileBindings(ctx, name, snapshot.Tenant(namespace.Labels[tenancy.TenantLabel]), open))
 }
 
 // confirmNewOwners asks the API server before an owner reference is added. The snapshot may not yet show a delete with
@@ -106,9 +107,10 @@ func desiredBindings(namespace string, tenant *tenancy.Tenant) map[string]*rbacv
 	return desired
 }
 
-func (t *term) reconcileBindings(ctx context.Context, namespace *corev1.Namespace, tenant *tenancy.Tenant) error {
-	existing, err := t.informers.Rbac().V1().RoleBindings().Lister().RoleBindings(namespace.Name).List(labels.Everything())
-	client, desired := t.Clients.Typed.RbacV1().RoleBindings(namespace.Name), desiredBindings(namespace.Name, tenant)
+// reconcileBindings creates none unless the namespace is open.
+func (t *term) reconcileBindings(ctx context.Context, namespace string, tenant *tenancy.Tenant, open bool) error {
+	existing, err := t.informers.Rbac().V1().RoleBindings().Lister().RoleBindings(namespace).List(labels.Everything())
+	client, desired := t.Clients.Typed.RbacV1().RoleBindings(namespace), desiredBindings(namespace, tenant)
 	// One binding that the API server refuses must not hold up the others, least of all their withdrawal.
 	failures := []error{err}
 	for _, binding := range existing {
@@ -134,7 +136,7 @@ func (t *term) reconcileBindings(ctx context.Context, namespace *corev1.Namespac
 			failures = append(failures, err)
 		}
 	}
-	if namespace.DeletionTimestamp == nil {
+	if open {
 		for _, binding := range desired {
 			_, err := client.Create(ctx, binding, metav1.CreateOptions{})
 			failures = append(failures, err)

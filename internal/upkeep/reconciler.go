@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 )
 
@@ -24,16 +25,20 @@ type Reconciler struct {
 	Clients tenancy.Clients
 	Store   *tenancy.Store
 	Quota   *Quota
+	Guard   filters.NamespaceGuard
+	// Namespace is the companion's own.
+	Namespace string
 }
 
-// task names what to reconcile: a namespace, a tenant's status, or with neither the ClusterRoleBindings.
+// task names what to reconcile: a namespace, a tenant's status, or with neither what concerns all tenants.
 type task struct{ namespace, tenant string }
 
 // term is one spell of leadership.
 type term struct {
 	*Reconciler
-	informers informers.SharedInformerFactory
-	queue     workqueue.TypedRateLimitingInterface[task]
+	// home follows only the companion's own namespace.
+	informers, home informers.SharedInformerFactory
+	queue           workqueue.TypedRateLimitingInterface[task]
 }
 
 // Run reconciles until the context ends.
@@ -41,6 +46,7 @@ func (r *Reconciler) Run(ctx context.Context) {
 	t := &term{
 		Reconciler: r,
 		informers:  informers.NewSharedInformerFactoryWithOptions(r.Clients.Typed, 0, informers.WithTransform(trim)),
+		home:       informers.NewSharedInformerFactoryWithOptions(r.Clients.Typed, 0, informers.WithNamespace(r.Namespace)),
 		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 5*time.Second)),
 	}
 	defer t.queue.ShutDown()
@@ -50,10 +56,16 @@ func (r *Reconciler) Run(ctx context.Context) {
 			t.queue.Add(task{namespace: key.Namespace})
 		}
 	})
-	t.enqueueFrom(t.informers.Rbac().V1().ClusterRoleBindings().Informer(), func(cache.ObjectName) { t.queue.Add(task{}) })
-	t.informers.Start(ctx.Done())
-	defer t.informers.Shutdown()
-	t.informers.WaitForCacheSync(ctx.Done())
+	for _, informer := range []cache.SharedIndexInformer{
+		t.informers.Rbac().V1().ClusterRoleBindings().Informer(), t.home.Rbac().V1().Roles().Informer(), t.home.Rbac().V1().RoleBindings().Informer(),
+	} {
+		t.enqueueFrom(informer, func(cache.ObjectName) { t.queue.Add(task{}) })
+	}
+	for _, factory := range []informers.SharedInformerFactory{t.informers, t.home} {
+		factory.Start(ctx.Done())
+		defer factory.Shutdown()
+		factory.WaitForCacheSync(ctx.Done())
+	}
 	for range workers {
 		go t.work(ctx)
 	}
@@ -97,9 +109,8 @@ func (t *term) followTenants(ctx context.Context) {
 		if last != nil {
 			tenants = append(tenants, last.Tenants()...)
 		}
-		if last == nil || last.Config() != next.Config() {
-			t.queue.Add(task{})
-		}
+		// Nearly any binding can reserve a name.
+		t.queue.Add(task{})
 		for _, tenant := range tenants {
 			name := tenant.Name
 			edited := last == nil || last.Tenant(name) != next.Tenant(name)
@@ -107,7 +118,6 @@ func (t *term) followTenants(ctx context.Context) {
 				t.queue.Add(task{tenant: name})
 			}
 			if edited {
-				t.queue.Add(task{})
 				for _, namespace := range next.NamespacesOf(name) {
 					t.queue.Add(task{namespace: namespace})
 				}
@@ -151,5 +161,5 @@ func (t *term) reconcile(ctx context.Context, job task) error {
 	case job.tenant != "":
 		return t.reconcileStatus(ctx, snapshot, job.tenant)
 	}
-	return t.reconcileClusterBindings(ctx, snapshot)
+	return t.reconcileCluster(ctx, snapshot)
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -16,29 +17,70 @@ import (
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 )
 
-// attach labels an owner's new namespace, and conforms any that is changing tenants, in the same write.
-// It refuses nothing: another mutating webhook may still set the label, and then this one is called again.
+// attach labels an owner's new namespace, conforms any that is changing tenants, and puts back what a tenant removes of ours.
 func (s *server) attach(ctx context.Context, r *review) error {
 	old, next, err := objects[corev1.Namespace](r)
-	if err != nil || next == nil || old != nil && old.Labels[tenancy.TenantLabel] == next.Labels[tenancy.TenantLabel] {
+	if err != nil || next == nil {
 		return err
 	}
 	conformed := next.DeepCopy()
 	if old == nil {
-		restricted, err := s.Reviewer.Restricted(ctx, r.caller)
-		if err != nil {
-			return err
-		}
-		if tenant, err := filters.ChooseTenant(r.caller, next); restricted && err == nil {
-			metav1.SetMetaDataLabel(&conformed.ObjectMeta, tenancy.TenantLabel, tenant.Name)
-		}
+		err = s.chooseTenant(ctx, r, conformed)
+	} else {
+		err = s.restore(ctx, r, old, conformed)
 	}
-	filters.Conform(r.caller.Snapshot, conformed)
-	if equality.Semantic.DeepEqual(next, conformed) {
-		return nil
+	if old == nil || old.Labels[tenancy.TenantLabel] != conformed.Labels[tenancy.TenantLabel] {
+		filters.Conform(r.caller.Snapshot, conformed)
+	}
+	if err != nil || equality.Semantic.DeepEqual(next, conformed) {
+		return err
 	}
 	r.patch, err = json.Marshal([]metadataPatch{{Op: "replace", Path: "/metadata", Value: conformed.ObjectMeta}})
 	return err
+}
+
+// chooseTenant does not refuse for want of a tenant: another mutating webhook may still set the label.
+func (s *server) chooseTenant(ctx context.Context, r *review, namespace *corev1.Namespace) error {
+	restricted, err := s.Reviewer.Restricted(ctx, r.caller)
+	tenant, _ := filters.ChooseTenant(r.caller, namespace)
+	if err != nil || !restricted || tenant == nil {
+		return err
+	}
+	metav1.SetMetaDataLabel(&namespace.ObjectMeta, tenancy.TenantLabel, tenant.Name)
+	// The policy comes before the validating webhook. It would refuse this too, but can tell neither why nor that the name is taken.
+	if err := filters.JudgeResidents(r.caller.Snapshot, namespace.Name, tenant); err != nil {
+		return cmp.Or(s.taken(ctx, namespace.Name), err)
+	}
+	return nil
+}
+
+// taken gives the answer after which Helm, which creates its namespace on every install, carries on.
+func (s *server) taken(ctx context.Context, name string) error {
+	if s.Live.Exists(ctx, name) {
+		return apierrors.NewAlreadyExists(tenancy.Namespaces.GroupResource(), name)
+	}
+	return nil
+}
+
+func (s *server) restore(ctx context.Context, r *review, old, next *corev1.Namespace) error {
+	whole := next.DeepCopy()
+	restored := filters.Restore(old, whole)
+	if len(restored) == 0 {
+		return nil
+	}
+	confinement, err := s.confinement(ctx, r, old)
+	// The warning would tell a stranger of the namespace's keys.
+	if err == nil && confinement != filters.Unconfined && confinement.Reaches(r.caller, old) {
+		*next = *whole
+		r.warnings = append(r.warnings, "tenantgate kept what only an administrator can remove: "+strings.Join(restored, ", "))
+	}
+	return err
+}
+
+func (s *server) confinement(ctx context.Context, r *review, old *corev1.Namespace) (filters.Confinement, error) {
+	return s.Reviewer.Confinement(ctx, r.caller, filters.Request{
+		Verb: strings.ToLower(string(r.Operation)), GroupVersionResource: tenancy.Namespaces, Subresource: r.SubResource, Name: r.Name,
+	}, old)
 }
 
 type metadataPatch struct {
@@ -53,9 +95,7 @@ func (s *server) namespace(ctx context.Context, r *review) error {
 	if err != nil {
 		return err
 	}
-	confinement, err := s.Reviewer.Confinement(ctx, r.caller, filters.Request{
-		Verb: strings.ToLower(string(r.Operation)), GroupVersionResource: tenancy.Namespaces, Subresource: r.SubResource, Name: r.Name,
-	}, old)
+	confinement, err := s.confinement(ctx, r, old)
 	switch {
 	case err != nil:
 		return err
@@ -65,9 +105,8 @@ func (s *server) namespace(ctx context.Context, r *review) error {
 	case old != nil:
 		return s.Namespaces.JudgeChange(r.caller, confinement, old, next)
 	}
-	// Helm creates its namespace on every install, and carries on only after this answer, quota or no quota.
-	if s.Live.Exists(ctx, next.Name) {
-		return apierrors.NewAlreadyExists(tenancy.Namespaces.GroupResource(), next.Name)
+	if err := s.taken(ctx, next.Name); err != nil {
+		return err
 	}
 	tenant, err := s.Namespaces.JudgeCreate(r.caller, next)
 	if err != nil {

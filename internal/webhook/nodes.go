@@ -7,16 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/tenantgate/tenantgate/internal/check"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // node is the backstop: the proxy's node guard, for writes that went around the proxy.
 func (s *server) node(ctx context.Context, r *review) error {
-	if r.Name == check.ProbeNode && r.dryRun() {
-		r.warnings = append(r.warnings, check.ProbeAnswer)
-	}
 	carries := func(group upstream.Group) bool { return slices.Contains(r.UserInfo.Groups, string(group)) }
 	if carries(upstream.Trial) && r.dryRun() {
 		// The proxy wants to see the outcome, to judge it itself. A caller's own dry run does not carry this group.

@@ -18,6 +18,7 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/tenantgate/tenantgate/internal/authn"
+	"github.com/tenantgate/tenantgate/internal/check"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 	"github.com/tenantgate/tenantgate/internal/upkeep"
@@ -84,6 +85,9 @@ func (s *server) serve(name string, judge hook) http.HandlerFunc {
 			return
 		}
 		r := &review{AdmissionRequest: envelope.Request}
+		if r.Name == check.ProbeName && r.dryRun() {
+			r.warnings = append(r.warnings, check.ProbeAnswer(name))
+		}
 		snapshot, err := s.Store.Snapshot()
 		if err == nil {
 			r.caller = filters.NewCaller(snapshot, authn.UserFrom(r.UserInfo))

@@ -5,6 +5,14 @@
 (request.userInfo.username.matches('^system:(apiserver$|cloud-controller-manager$|node:|kube-|serviceaccount:kube-system:)') || {{ include "tenantgate.cel.inGroups" (list "system:nodes") }})
 {{- end }}
 
+{{/*
+The components of a managed cluster or a distribution: the same test as tenancy.IsPlatform. People can be given
+such names, so these callers are still judged. They are only spared when the companion is down.
+*/}}
+{{- define "tenantgate.cel.platform" -}}
+(request.userInfo.username.matches(r'^(eks:|system:serviceaccount:openshift-|((k3s|rke2)-cloud-controller-manager|aksService|hcpService|masterclient|nodeclient|cluster-autoscaler|kubelet|service-[0-9]+@container-engine-robot\.iam\.gserviceaccount\.com)$)') || request.userInfo.username.startsWith('system:') && !request.userInfo.username.matches(r'^system:(serviceaccount:|anonymous$)'))
+{{- end }}
+
 {{/* Whoever may do everything has this right, and so does whoever is bound to tenantgate:administrator. */}}
 {{- define "tenantgate.cel.administrator" -}}
 authorizer.group('tenantgate.io').resource('tenancy').check('administer').allowed()

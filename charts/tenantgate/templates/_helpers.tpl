@@ -13,7 +13,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{/* The servers to run, as a map from component to object name. */}}
 {{- define "tenantgate.servers" -}}
 {{- if and .Values.standalone (not .Values.webhook.enabled) }}
-{{- fail "standalone needs webhook.enabled: the companion confines what owners do to namespaces" }}
+{{- fail "standalone needs webhook.enabled: the companion looks after namespaces" }}
 {{- end -}}
 proxy: {{ include "tenantgate.name" . }}
 {{- if .Values.webhook.enabled }}

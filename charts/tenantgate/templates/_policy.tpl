@@ -25,3 +25,21 @@ metadata:
 - name: not-an-exempt-caller
   expression: {{ printf "!(request.userInfo.username in %s) && !%s" (toJson .exemptUsers) (include "tenantgate.cel.inGroups" .exemptGroups) | quote }}
 {{- end }}
+
+{{/*
+All our webhook configurations, policies and bindings, as JSON. The chart records them, so that `proxy check` can tell
+when one has been deleted or changed. The CA is left out, since it differs between renders.
+*/}}
+{{- define "tenantgate.admissionObjects" -}}
+{{- $objects := list -}}
+{{- range $file := list "webhooks" "policy-owners" "policies-namespaces" "policies-guards" -}}
+{{- range include (printf "%s/%s.yaml" $.Template.BasePath $file) $ | splitList "\n---\n" -}}
+{{- $object := fromYaml . -}}
+{{- if $object.kind -}}
+{{- range $object.webhooks }}{{ $_ := unset .clientConfig "caBundle" }}{{ end -}}
+{{- $objects = append $objects (set $object "metadata" (pick $object.metadata "name")) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $objects -}}
+{{- end }}

@@ -1,4 +1,4 @@
-{{/* A ClusterRole and its binding. Takes (list root name subjects rules), the last two as YAML. */}}
+{{/* A ClusterRole and its binding. Takes (list root name subjects rules), the last two as YAML, and optionally annotations. */}}
 {{- define "tenantgate.clusterGrant" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -6,6 +6,9 @@ kind: ClusterRole
 metadata:
   name: {{ index . 1 }}
   labels: {{- include "tenantgate.labels" (first .) | nindent 4 }}
+  {{- range slice . 4 }}
+  annotations: {{ toJson . }}
+  {{- end }}
 rules: {{- index . 3 | trim | nindent 2 }}
 {{- if index . 2 }}
 ---

@@ -1,13 +1,14 @@
-{{- /* The rights on tenantgate.io/tenancy open nothing. They are marks that the webhook and its matchConditions look for. */}}
+{{- /* The rights on tenantgate.io/tenancy open nothing. They are marks that the webhooks and the policies look for. */}}
 {{- define "tenantgate.rules.standalone" -}}
 capsule-namespace-provisioner:
-  # Helm 4 creates a namespace by server-side apply. The webhook confines patch to the owner's own.
+  # Helm 4 creates a namespace by server-side apply. The policy for owners confines patch to their own.
   - {apiGroups: [""], resources: [namespaces], verbs: [create, patch]}
   - {apiGroups: [tenantgate.io], resources: [tenancy], verbs: [provision]}
 capsule-namespace-deleter:
   - {apiGroups: [""], resources: [namespaces], verbs: [delete]}
 "tenantgate:namespace-manager":
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create, update, patch]}
+  # Where OwnerReferencesPermissionEnforcement is on, moving a namespace that goes with its Tenant takes delete.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create, update, patch, delete]}
 {{- end }}
 
 {{- if .Values.standalone }}
@@ -21,4 +22,5 @@ capsule-namespace-deleter:
 {{- range $names }}{{ $subjects = append $subjects (dict "apiGroup" "rbac.authorization.k8s.io" "kind" $kind "name" .) }}{{ end }}
 {{- end }}
 {{- $mark := "- {apiGroups: [tenantgate.io], resources: [tenancy], verbs: [administer]}" }}
-{{- include "tenantgate.clusterGrant" (list . "tenantgate:administrator" (and $subjects (toJson $subjects)) $mark) }}
+{{- $recorded := dict "tenantgate.io/admission" (include "tenantgate.admissionObjects" .) }}
+{{- include "tenantgate.clusterGrant" (list . "tenantgate:administrator" (and $subjects (toJson $subjects)) $mark $recorded) }}

@@ -2,7 +2,8 @@
 {{ include "tenantgate.rules.tenancy" . }}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 {{- if .Values.standalone }}
-- {apiGroups: [""], resources: [namespaces], verbs: [get, update]}
+# Where OwnerReferencesPermissionEnforcement is on, changing an owner reference takes delete.
+- {apiGroups: [""], resources: [namespaces], verbs: [get, update, delete]}
 - {apiGroups: [capsule.clastix.io], resources: [tenants], verbs: [get]}
 - apiGroups: [capsule.clastix.io]
   resources: [tenants/status, tenantowners/status, capsuleconfigurations/status, proxysettings/status, globalproxysettings/status]
@@ -18,9 +19,17 @@
 {{- end }}
 {{- end }}
 
+{{- define "tenantgate.rules.webhookAtHome" -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete]}
+{{- if .Values.standalone }}
+# The Roles from which the policy for owners learns who owns what.
+- {apiGroups: [rbac.authorization.k8s.io], resources: [roles], verbs: [create, update, delete, escalate, bind]}
+{{- end }}
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 {{- $name := printf "%s-webhook" (include "tenantgate.name" .) }}
 {{- $account := include "tenantgate.subjects.account" (list . $name) }}
 {{- include "tenantgate.clusterGrant" (list . $name $account (include "tenantgate.rules.webhook" .)) }}
-{{- include "tenantgate.grant" (list . $name $account "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}") }}
+{{- include "tenantgate.grant" (list . $name $account (include "tenantgate.rules.webhookAtHome" .)) }}
 {{- end }}

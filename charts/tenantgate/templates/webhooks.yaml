@@ -22,10 +22,12 @@
 {{- define "tenantgate.hooksMetadata" -}}
 name: {{ include "tenantgate.name" . }}
 labels: {{- include "tenantgate.labels" . | nindent 2 }}
-{{- if eq .Values.certificates.source "certManager" }}
 annotations:
+  # Or AKS adds a namespaceSelector.
+  admissions.enforcer/disabled: "true"
+  {{- if eq .Values.certificates.source "certManager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "tenantgate.name" . }}-webhook
-{{- end }}
+  {{- end }}
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
@@ -35,21 +37,22 @@ annotations:
 {{- $judged := include "tenantgate.cel.inGroups" (list "system:tenantgate:update-nodes" "system:tenantgate:delete-nodes" "system:tenantgate:trial") }}
 {{- /* proxy check asks whether the backstop answers. */}}
 {{- $probe := "has(request.name) && request.name == 'tenantgate-check' && request.dryRun" }}
-{{- $spared := printf "(request.userInfo.username.startsWith('system:serviceaccount:') || %s)" $judged }}
+{{- $platform := include "tenantgate.cel.platform" . }}
+{{- $spared := printf "(request.userInfo.username.startsWith('system:serviceaccount:') || %s || %s)" $platform $judged }}
 
 {{- /*
 Each rule has a webhook that fails closed and one that fails open.
 The API server cannot tell a tenant's service account from a network plugin's, so on nodes both fail open,
-as do the writes that the proxy has judged already.
+as do a platform's own components and the writes that the proxy has judged already.
 */}}
 {{- $onNodes := dict "Fail" (printf "!%s && !%s && !%s" $system $spared $administrator) "Ignore" (printf "!%s && (%s || %s)" $system $spared $probe) }}
-{{- $onNamespaces := dict "Fail" (printf "%s && !%s" $outsider $administrator) "Ignore" (printf "%s && %s" $outsider $administrator) }}
+{{- $onNamespaces := dict "Fail" (printf "%s && !%s && !%s" $outsider $platform $administrator) "Ignore" (printf "%s && (%s || %s)" $outsider $platform $administrator) }}
 {{- $suffixes := dict "Fail" "" "Ignore" "-fail-open" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata: {{- include "tenantgate.hooksMetadata" . | nindent 2 }}
 webhooks:
-  {{- range $policy, $when := $onNodes }}
+  {{- range $policy, $when := ternary $onNodes dict (dig "nodes" true .Values.webhook) }}
   {{- include "tenantgate.hook" (dict "root" $ "name" (print "nodes" (get $suffixes $policy)) "path" "nodes" "failurePolicy" $policy "when" $when) | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [nodes, nodes/status]}
@@ -60,16 +63,20 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [namespaces, namespaces/status, namespaces/finalize]}
   {{- end }}
-  {{- $when := printf "request.resource.group != 'authorization.k8s.io' && %s" $onNamespaces.Fail }}
-  {{- include "tenantgate.hook" (dict "root" $ "name" "cordon" "path" "cordon" "failurePolicy" "Fail" "when" $when) | nindent 2 }}
+  {{- range $policy, $when := dict "Fail" $onNamespaces.Fail "Ignore" (printf "%s && %s && !%s" $outsider $platform $administrator) }}
+  {{- $when = printf "request.resource.group != 'authorization.k8s.io' && %s" $when }}
+  {{- include "tenantgate.hook" (dict "root" $ "name" (print "cordon" (get $suffixes $policy)) "path" "cordon" "failurePolicy" $policy "when" $when) | nindent 2 }}
     namespaceSelector:
       matchLabels: {tenantgate.io/cordoned: "true"}
     rules:
-      - {apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*/*"], scope: Namespaced}
+      {{- range $.Values.webhook.cordonRules | default (list (dict "apiGroups" (list "*") "resources" (list "*/*"))) }}
+      - {apiGroups: {{ toJson .apiGroups }}, apiVersions: ["*"], operations: ["*"], resources: {{ toJson .resources }}, scope: Namespaced}
+      {{- end }}
+  {{- end }}
   {{- include "tenantgate.hook" (dict "root" $ "name" "tenants" "path" "tenants" "failurePolicy" "Ignore" "when" $outsider) | nindent 2 }}
     rules:
       - {apiGroups: [capsule.clastix.io], apiVersions: [v1beta2], operations: [CREATE, UPDATE, DELETE], resources: [tenants]}
-  {{- $when = "has(oldObject.spec) && has(oldObject.spec.preventDeletion) && oldObject.spec.preventDeletion == true" }}
+  {{- $when := "has(oldObject.spec) && has(oldObject.spec.preventDeletion) && oldObject.spec.preventDeletion == true" }}
   {{- include "tenantgate.hook" (dict "root" $ "name" "prevent-deletion" "path" "tenants" "failurePolicy" "Fail" "when" $when) | nindent 2 }}
     rules:
       - {apiGroups: [capsule.clastix.io], apiVersions: [v1beta2], operations: [DELETE], resources: [tenants]}

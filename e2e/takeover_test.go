@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
+)
+
+const (
+	admissionAPI = "/apis/admissionregistration.k8s.io/v1/"
+	// released is the commit of the last release.
+	released = "6e87ccb"
+)
+
+// privilegedKeys give a namespace privilege, or exempt it from admission.
+var privilegedKeys = []string{
+	"labels: {pod-security.kubernetes.io/enforce: privileged}", "labels: {openshift.io/run-level: '0'}", "labels: {control-plane: 'true'}",
+	"labels: {security.openshift.io/scc.podSecurityLabelSync: 'false'}", "labels: {kubernetes.azure.com/managedby: aks}",
+	"labels: {admission.gatekeeper.sh/ignore: x}", "labels: {admission.policy.azure.com/ignore: x}", "labels: {tenantgate.io/x: z}",
+	"annotations: {openshift.io/sa.scc.uid-range: 0/1}", "annotations: {openshift.io/node-selector: ''}", "annotations: {field.cattle.io/projectId: x}",
+	"annotations: {scheduler.alpha.kubernetes.io/defaultTolerations: '[]'}",
+	"ownerReferences: [{apiVersion: v1, kind: Node, name: none, uid: '1'}]", "finalizers: [example.com/x]",
+}
+
+// relabel sets a label, or with no value removes it, by an update.
+func (a *actor) relabel(name, subresource, key, value string) answer {
+	object := decode[corev1.Namespace](a.w.admin.get(namespaces + "/" + name))
+	if object.Labels[key] = value; value == "" {
+		delete(object.Labels, key)
+	}
+	return a.do(http.MethodPut, namespaces+"/"+name+subresource, string(got(json.Marshal(object))))
+}
+
+// befriend has Ann hand her right to write a-1 on to someone who is no tenant user.
+func (w *world) befriend() *actor {
+	w.Helper()
+	const writes = `{apiGroups: [""], resources: [namespaces, namespaces/status, namespaces/finalize], verbs: [update, patch, delete]}`
+	w.grant(w.ann, writes)
+	w.ann.apply(`{kind: Role, metadata: {namespace: "@a-1", name: r}, rules: [` + writes + `]}`).succeeds()
+	w.ann.apply(`{kind: RoleBinding, metadata: {namespace: "@a-1", name: r}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: r}, subjects: [{kind: User, name: "@friend"}]}`).succeeds()
+	friend := w.user("@friend")
+	friend.awaitRight("patch", "namespaces", "@a-1")
+	return friend
+}
+
+// oldRelease unpacks the last release, and returns its chart and its program.
+func oldRelease(t *testing.T) (chart, program string) {
+	t.Helper()
+	dir := t.TempDir()
+	if exec.Command("git", "-C", cluster.Root(), "archive", "--output", dir+"/old.tar", released).Run() != nil {
+		skip(t, "this clone does not have the commit "+released)
+	}
+	for _, line := range [][]string{{"tar", "-C", dir, "-xf", dir + "/old.tar"}, {"go", "build", "-C", dir, "-o", "proxy", "./cmd/proxy"}} {
+		if text, err := exec.CommandContext(t.Context(), line[0], line[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", line, err, text)
+		}
+	}
+	return filepath.Join(dir, "charts", "tenantgate"), filepath.Join(dir, "proxy")
+}
+
+// The cluster starts on the last release, and has the admission plugin that OpenShift turns on.
+func TestUpgradeAndThenNoWebhooks(t *testing.T) {
+	oldChart, oldProgram := oldRelease(t)
+	t.Parallel()
+	s := newSite(t, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+	s.Chart, s.Proxy = oldChart, oldProgram
+	check(t, s.install(t.Context(), `{standalone: true, configuration: {spec: {administrators: [{kind: ServiceAccount, name: "system:serviceaccount:delivery:deployer"}]}}}`, 1))
+	w := s.world(t)
+	w.ann.awaitRight("create", "secrets", "@a-1")
+	w.ben.awaitRight("create", "namespaces", "")
+	s.Chart, s.Proxy = cluster.Chart(), tools.Proxy
+	w.admin.proxyCommand("check").exits(1, "only webhooks confine")
+
+	upgrade(w)
+	t.Run("owner references", func(t *testing.T) { optInAndOut(s.world(t)) })
+	t.Run("check", func(t *testing.T) { checkFindsTampering(s.emptyWorld(t)) })
+	withoutWebhooks(w)
+}
+
+// upgrade keeps an owner at work, and at mischief, while the chart and then the companion are replaced.
+func upgrade(w *world) {
+	s, ann, done := w.site, w.ann.direct(), make(chan struct{})
+	var trying sync.WaitGroup
+	trying.Go(func() {
+		for i := 0; ; i++ {
+			for want, result := range map[int]answer{
+				200: ann.label(namespaces+"/@a-1", fmt.Sprintf("turn: t%d", i)),
+				201: ann.do(http.MethodPatch, namespaces+"/@new?fieldManager=test&dryRun=All", `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"@new"}}`, applyPatch),
+				403: ann.label(namespaces+"/@b-1", tenantLabel+`: "@a"`),
+			} {
+				equal(w, result.request+" during the upgrade: "+result.body, result.code, want)
+			}
+			select {
+			case <-done:
+				return
+			default:
+			}
+		}
+	})
+	defer trying.Wait()
+	defer close(done)
+	check(w, s.Install(w.Context(), "--reuse-values"))
+	becomes(w, patience, "the policy", func() int {
+		return w.admin.create(namespaceManifest("tenantgate-check-policy", ""), "?dryRun=All").code
+	}, 422)
+	old := s.webhooks[0]
+	s.replaceWebhooks(got(s.StartServer(w.Context(), cluster.Webhook)))
+	old.Stop()
+	becomes(w, patience, "the new companion's work", func() int {
+		return w.admin.get("/apis/" + rbacV1 + "/namespaces/tenantgate/rolebindings/tenantgate:policy").code
+	}, 200)
+	ann.apply(namespaceManifest("@applied", "")).succeeds()
+	w.admin.proxyCommand("check").succeeds("Findings: 0. Warnings: 0. Not checked: 0.")
+}
+
+func optInAndOut(w *world) {
+	for _, step := range []struct {
+		annotation string
+		owners     []string
+	}{{`"true"`, []string{"@a", "label=true"}}, {"null", []string{"label="}}} {
+		w.admin.patch(tenants+"/@a", `{metadata: {annotations: {`+deleteWithTenant+`: `+step.annotation+`}}}`).succeeds()
+		becomes(w, promise, "the owners", func() []string { return w.owners("@a-1") }, step.owners)
+		w.ann.awaitRight("create", "namespaces", "")
+		equal(w, "owners on create", len(w.ann.newNamespace(fmt.Sprint("@new-", len(step.owners))).meta().OwnerReferences), len(step.owners)-1)
+	}
+}
+
+func checkFindsTampering(w *world) {
+	const validating, mutating = admissionAPI + "validatingwebhookconfigurations/tenantgate", admissionAPI + "mutatingwebhookconfigurations/tenantgate"
+	const policy, binding = admissionAPI + "validatingadmissionpolicies/tenantgate-owners", admissionAPI + "validatingadmissionpolicybindings/tenantgate-owners"
+	for _, row := range []struct{ path, field, value, says string }{
+		{validating, "/webhooks/2/namespaceSelector", `{"matchExpressions":[{"key":"control-plane","operator":"DoesNotExist"}]}`, "webhooks[namespaces.tenantgate.io].namespaceSelector"},
+		{validating, "/webhooks/0/rules/0/resources", `["nodes"]`, "webhooks[nodes.tenantgate.io].rules"},
+		{validating, "/webhooks/0/clientConfig/url", `"https://127.0.0.1:1/nodes"`, "webhooks[nodes.tenantgate.io].clientConfig"},
+		{mutating, "/webhooks/0/failurePolicy", `"Ignore"`, "webhooks[attach.tenantgate.io].failurePolicy"},
+		{mutating, "/webhooks/1/clientConfig/url", `"https://127.0.0.1:1/namespaces/attach"`, "attach.tenantgate.io is unreachable"},
+		{policy, "/spec/matchConstraints/objectSelector", `{"matchLabels":{"a":"b"}}`, "spec.matchConstraints"},
+		{binding, "/spec/validationActions", `["Audit"]`, "the API server does not enforce it"},
+	} {
+		before := decode[map[string]json.RawMessage](w.admin.get(row.path))
+		w.admin.do(http.MethodPatch, row.path, fmt.Sprintf(`[{"op":"replace","path":%q,"value":%s}]`, row.field, row.value), jsonPatch).succeeds()
+		w.comesToReport(row.says)
+		delete(before, "metadata")
+		delete(before, "status")
+		for field, value := range before {
+			w.admin.doRaw(http.MethodPatch, row.path, fmt.Sprintf(`[{"op":"replace","path":"/%s","value":%s}]`, field, value), jsonPatch).succeeds()
+		}
+	}
+	w.comesToReport("Findings: 0.")
+	w.admin.remove(admissionAPI + "validatingadmissionpolicybindings/tenantgate-delete-with-tenant").succeeds()
+	w.admin.proxyCommand("check").exits(1, `ValidatingAdmissionPolicyBinding "tenantgate-delete-with-tenant"`, "it is missing")
+}
+
+func withoutWebhooks(w *world) {
+	friend := w.befriend()
+	w.editTenant("@b", `{spec: {additionalRoleBindings: [{clusterRoleName: edit, subjects: [{kind: ServiceAccount, namespace: "@b-ci", name: x}]}]}}`)
+	w.admin.kubectl("delete validatingwebhookconfiguration/tenantgate mutatingwebhookconfiguration/tenantgate").succeeds()
+	ann, own := w.ann.direct(), `labels: {`+tenantLabel+`: "@a"}`
+	becomes(w, patience, "the tenant of a new namespace", func() string { return ann.create(namespaceManifest("@x", ""), "?dryRun=All").tenant() }, "")
+	w.admin.proxyCommand("check").exits(1, `MutatingWebhookConfiguration "tenantgate"`, "the backstop is missing")
+
+	for i, who := range []*actor{ann, w.ann, friend.direct()} {
+		for _, subresource := range []string{"", "/status", "/finalize"} {
+			for _, other := range []string{"@free", "kube-system", "@b-1"} {
+				who.relabel(other, subresource, tenantLabel, "@a").fails(403)
+				who.relabel(other, subresource, "any", "value").fails(403)
+			}
+			who.relabel("@a-1", subresource, tenantLabel, "@b").fails(403, "must stay")
+			who.relabel("@a-1", subresource, tenantLabel, "").fails(403, "must stay")
+			who.relabel("@a-1", subresource, "pod-security.kubernetes.io/enforce", "privileged").fails(403, "pod-security")
+			who.relabel("@a-1", subresource, "open", fmt.Sprint("v", i)).succeeds()
+		}
+		for _, metadata := range append([]string{"annotations: {" + selectorAnnotation + ": ''}", "annotations: {" + selectorAnnotation + ": null}"}, privilegedKeys...) {
+			who.patch(namespaces+"/@a-1", "{metadata: {"+metadata+"}}").fails(403, "ask an administrator")
+		}
+		who.patch(namespaces+"/@a-1", "{metadata: {annotations: {openshift.io/display-name: A}}}").succeeds()
+	}
+	lacks(w, ann.patch(namespaces+"/@b-1", "{}").body, `"@b"`, "pool")
+
+	for _, metadata := range append([]string{"annotations: {" + selectorAnnotation + ": ''}"}, privilegedKeys...) {
+		ann.newNamespace("@a-3", metadata).fails(403, "ask an administrator")
+	}
+	ann.newNamespace("@a-3", `labels: {`+tenantLabel+`: "@b"}`).fails(403, `you own no tenant "@b"`)
+	for name, reason := range map[string]string{"kube-@x": "reserved", "openshift-@x": "reserved", "delivery": "a service account", "@b-ci": "a service account"} {
+		ann.newNamespace(name, own).fails(403, reason)
+	}
+	w.ben.direct().newNamespace("@b-ci", `labels: {`+tenantLabel+`: "@b"}`).succeeds()
+	// A selector that passes for ours is corrected before she has any right there.
+	ann.apply(namespaceManifest("@a-3", own+`, annotations: {`+selectorAnnotation+`: "", tenantgate.io/managed-node-selector: "true"}`)).succeeds()
+	ann.awaitRight("create", "pods", "@a-3")
+	equal(w, "its selector", w.admin.get(namespaces + "/@a-3").meta().Annotations[selectorAnnotation], "pool=@a")
+
+	// An owner who is removed loses the tenant's namespaces though she keeps another tenant.
+	w.admin.patch(tenants+"/@b", `{spec: {owners: [{kind: User, name: "@ann"}]}}`).succeeds()
+	w.admin.patch(tenants+"/@a", `{spec: {owners: []}}`).succeeds()
+	becomes(w, promise, "her edits", func() []int {
+		return []int{ann.label(namespaces+"/@a-1", "x: z").code, ann.label(namespaces+"/@b-1", "x: z").code}
+	}, []int{403, 200})
+	w.admin.label(namespaces+"/@free", tenantLabel+`: "@b"`).succeeds()
+}

@@ -1,0 +1,165 @@
+package check
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/tenantgate/tenantgate/internal/tenancy"
+)
+
+// This file compares our webhooks and policies with what the chart installed, which it records in an annotation.
+const (
+	recordRole       = "tenantgate:administrator"
+	recordAnnotation = "tenantgate.io/admission"
+	restore          = "Run helm upgrade, or sync the chart, to restore it"
+)
+
+// hookSet is a webhook configuration of either kind. A mutating webhook has all the fields of a validating one.
+type hookSet struct {
+	Webhooks []admissionv1.MutatingWebhook `json:"webhooks"`
+}
+
+// recorded returns nil where the chart is not installed, or is too old to keep a record.
+func (c Cluster) recorded(ctx context.Context) (objects []*unstructured.Unstructured, err error) {
+	role, err := c.Typed.RbacV1().ClusterRoles().Get(ctx, recordRole, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && role.Annotations[recordAnnotation] == "" {
+		return nil, nil
+	}
+	if err == nil {
+		err = json.Unmarshal([]byte(role.Annotations[recordAnnotation]), &objects)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the annotation %s of ClusterRole %q: %w", recordAnnotation, recordRole, err)
+	}
+	return objects, nil
+}
+
+// findWebhook returns the configuration among some objects that has a webhook.
+func findWebhook(objects []*unstructured.Unstructured, name string) (*unstructured.Unstructured, admissionv1.MutatingWebhook) {
+	for _, object := range objects {
+		set, _ := tenancy.Decode[hookSet](object)
+		if i := slices.IndexFunc(set.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Name == name }); i >= 0 {
+			return object, set.Webhooks[i]
+		}
+	}
+	return nil, admissionv1.MutatingWebhook{}
+}
+
+func (c *checker) installation(ctx context.Context) error {
+	recorded, err := c.cluster.recorded(ctx)
+	if err != nil {
+		return err
+	}
+	for _, want := range recorded {
+		at := c.report.about(want)
+		i := slices.IndexFunc(c.known, func(have *unstructured.Unstructured) bool { return sameObject(want, have) })
+		switch {
+		case i < 0:
+			at.find("the chart installed it, and it is missing. %s", restore)
+		case strings.HasSuffix(at.Kind, "WebhookConfiguration"):
+			c.compareWebhooks(at, want, c.known[i])
+		default:
+			comparePolicies(at, want, c.known[i])
+		}
+	}
+	if c.snapshot.Options().Standalone {
+		c.confinement(recorded)
+	}
+	c.probe(ctx, recorded)
+	return nil
+}
+
+// comparison is a field as the chart has it and as the cluster does.
+type comparison struct {
+	field      string
+	want, have any
+}
+
+func compare(at spot, comparisons ...comparison) {
+	for _, c := range comparisons {
+		if !equality.Semantic.DeepEqual(c.want, c.have) {
+			at.field(c.field).find("it is not as the chart installed it, so some writes may pass unjudged. %s", restore)
+		}
+	}
+}
+
+func (c *checker) compareWebhooks(at spot, recorded, live *unstructured.Unstructured) {
+	set, _ := tenancy.Decode[hookSet](recorded)
+	for _, want := range set.Webhooks {
+		at := at.field("webhooks[" + want.Name + "]")
+		found, have := findWebhook([]*unstructured.Unstructured{live}, want.Name)
+		if found == nil {
+			at.find("the chart installed this webhook, and it is missing. %s", restore)
+			continue
+		}
+		fieldsOf(&want).setDefaults()
+		compare(at, comparison{"rules", want.Rules, have.Rules}, comparison{"failurePolicy", want.FailurePolicy, have.FailurePolicy},
+			comparison{"namespaceSelector", want.NamespaceSelector, have.NamespaceSelector}, comparison{"objectSelector", want.ObjectSelector, have.ObjectSelector},
+			comparison{"matchConditions", want.MatchConditions, have.MatchConditions}, comparison{"matchPolicy", want.MatchPolicy, have.MatchPolicy})
+		// A probe reaches only the webhooks that fail open. The others answer if they are called in the same way.
+		_, wantPath := splitPath(want.ClientConfig)
+		server, path := splitPath(have.ClientConfig)
+		if _, probed := findWebhook(c.known, "nodes-fail-open.tenantgate.io"); probed.Name != "" {
+			probedServer, _ := splitPath(probed.ClientConfig)
+			compare(at, comparison{"clientConfig", probedServer, server})
+		}
+		compare(at, comparison{"clientConfig", strings.HasSuffix(path, wantPath), true})
+	}
+}
+
+// splitPath takes apart where a webhook is served and which of the companion's paths it is.
+func splitPath(client admissionv1.WebhookClientConfig) (server admissionv1.WebhookClientConfig, path string) {
+	server = *client.DeepCopy()
+	if server.Service != nil && server.Service.Path != nil {
+		path, server.Service.Path = *server.Service.Path, nil
+	} else if server.URL != nil {
+		if parsed, err := url.Parse(*server.URL); err == nil {
+			path, *server.URL = parsed.Path, parsed.Host
+		}
+	}
+	return server, path
+}
+
+func comparePolicies(at spot, recorded, live *unstructured.Unstructured) {
+	if at = at.field("spec"); strings.HasSuffix(at.Kind, "Binding") {
+		want, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicyBinding](recorded)
+		have, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicyBinding](live)
+		compare(at, comparison{"policyName", want.Spec.PolicyName, have.Spec.PolicyName}, comparison{"matchResources", want.Spec.MatchResources, have.Spec.MatchResources},
+			comparison{"validationActions", want.Spec.ValidationActions, have.Spec.ValidationActions})
+		return
+	}
+	wanted, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicy](recorded)
+	had, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicy](live)
+	want, have := wanted.Spec, had.Spec
+	defaultMatch(want.MatchConstraints)
+	compare(at, comparison{"matchConstraints", want.MatchConstraints, have.MatchConstraints}, comparison{"matchConditions", want.MatchConditions, have.MatchConditions},
+		comparison{"failurePolicy", want.FailurePolicy, have.FailurePolicy}, comparison{"paramKind", want.ParamKind, have.ParamKind},
+		comparison{"variables", want.Variables, have.Variables}, comparison{"validations", want.Validations, have.Validations})
+}
+
+// confinement checks what the policy for owners needs to know them by.
+func (c *checker) confinement(recorded []*unstructured.Unstructured) {
+	for _, object := range c.ofKind("ClusterRole") {
+		if object.GetName() != tenancy.ProvisionerRole {
+			continue
+		}
+		role, _ := tenancy.Decode[rbacv1.ClusterRole](object)
+		switch at := c.report.about(object).field("rules"); {
+		case !slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Verbs, "provision") }):
+			at.find("it lacks the verb provision, by which tenantgate knows whom to confine. Install or upgrade the chart with standalone=true")
+		case recorded == nil:
+			at.find("only webhooks confine this role's holders. Upgrade the chart, which adds a policy")
+		}
+	}
+}
