@@ -113,8 +113,8 @@ func (f *serveFlags) run(ctx context.Context) error {
 	config.Draining, s.Drain = context.WithCancel(context.WithoutCancel(ctx))
 	defer s.Drain()
 	s.Handler, s.Plain, s.ClientCertificate = proxy.NewHandler(config), !f.enableSSL, true
-	s.StallTimeout = config.Limits.WatchWriteTimeout
-	s.Background = append(s.Background, config.Views.Run)
+	s.HTTP2, s.StallTimeout, s.HeaderBytes = true, config.Limits.WatchWriteTimeout, int(min(config.Limits.HeaderBytes, 1<<30))
+	s.Background = append(s.Background, config.Views.Run, func(ctx context.Context) { config.Decider.Catalog.Follow(ctx, s.clients.Metadata) })
 	if f.publishedCA != "" {
 		s.Background = append(s.Background,
 			serving.CAPublisher{Client: s.clients.Typed, File: f.publishedCA, Namespace: s.namespace, Name: f.caConfigMap}.Run)

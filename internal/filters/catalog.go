@@ -9,8 +9,13 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	toolscache "k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -22,6 +27,8 @@ const (
 // Kind is a served resource.
 type Kind struct {
 	schema.GroupVersionResource
+	// Name is the kind of its objects.
+	Name       string
 	Namespaced bool
 	Verbs      []string
 }
@@ -32,6 +39,8 @@ type Catalog struct {
 	client  discovery.DiscoveryInterfaceWithContext
 	reading chan struct{}
 	current atomic.Pointer[kinds]
+	// redefined has when each CRD last changed, by its name.
+	redefined *cache.Expiring
 }
 
 type kinds struct {
@@ -42,7 +51,7 @@ type kinds struct {
 
 // NewCatalog does no I/O.
 func NewCatalog(client discovery.DiscoveryInterfaceWithContext) *Catalog {
-	c := &Catalog{client: client, reading: make(chan struct{}, 1)}
+	c := &Catalog{client: client, reading: make(chan struct{}, 1), redefined: cache.NewExpiring()}
 	c.current.Store(&kinds{})
 	return c
 }
@@ -53,7 +62,7 @@ func (c *Catalog) Lookup(ctx context.Context, resource schema.GroupVersionResour
 		resource.Version = ""
 	}
 	known := c.current.Load()
-	if kind, ok := known.byName[resource]; ok && time.Since(known.read) < catalogTTL {
+	if kind, ok := known.byName[resource]; ok && time.Since(known.read) < catalogTTL && !c.outdated(known, resource) {
 		return kind, true, nil
 	}
 	known, err := c.readSince(ctx, time.Now())
@@ -62,6 +71,33 @@ func (c *Catalog) Lookup(ctx context.Context, resource schema.GroupVersionResour
 	}
 	kind, ok := known.byName[resource]
 	return kind, ok, nil
+}
+
+// outdated allows for discovery being a moment behind a CRD.
+func (c *Catalog) outdated(known *kinds, resource schema.GroupVersionResource) bool {
+	entry, _ := c.redefined.Get(resource.GroupResource().String())
+	changed, ok := entry.(time.Time)
+	return ok && known.read.Before(changed.Add(settleTime))
+}
+
+// Follow notes changes to CRDs until the context ends, since one can be made again with another scope.
+func (c *Catalog) Follow(ctx context.Context, client metadata.Interface) {
+	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	informer := metadatainformer.NewFilteredMetadataInformer(client, crds, "", 0, nil, nil).Informer()
+	note := func(object any) {
+		if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
+			c.redefined.Set(name.Name, time.Now(), catalogTTL+settleTime)
+		}
+	}
+	// These fail only on an informer that has started.
+	_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: note, DeleteFunc: note, UpdateFunc: func(_, object any) { note(object) }})
+	_ = informer.SetTransform(func(object any) (any, error) {
+		if crd, ok := object.(*metav1.PartialObjectMetadata); ok {
+			crd.Annotations, crd.ManagedFields = nil, nil
+		}
+		return object, nil
+	})
+	informer.RunWithContext(ctx)
 }
 
 // All returns one version of each kind.
@@ -111,7 +147,7 @@ func (c *Catalog) readSince(ctx context.Context, since time.Time) (*kinds, error
 			if strings.Contains(resource.Name, "/") {
 				continue
 			}
-			kind := Kind{version.WithResource(resource.Name), resource.Namespaced, resource.Verbs}
+			kind := Kind{version.WithResource(resource.Name), resource.Kind, resource.Namespaced, resource.Verbs}
 			known.byName[kind.GroupVersionResource] = kind
 			if anyVersion := kind.GroupResource().WithVersion(""); known.byName[anyVersion].Resource == "" {
 				known.byName[anyVersion] = kind

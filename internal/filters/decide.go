@@ -112,7 +112,7 @@ func (d Decider) read(ctx context.Context, who *Caller, r Request) (Decision, er
 		return decided(whole("the caller's own rights allow it whole"), err)
 	}
 	kind, served, err := d.Catalog.Lookup(ctx, r.GroupVersionResource)
-	switch {
+	switch view.Kind = kind.Name; {
 	case !served || !slices.Contains(kind.Verbs, r.Verb):
 		return decided(forward("the cluster does not serve this"), err)
 	case granted && kind.Namespaced == r.isNodeLease():
@@ -124,7 +124,10 @@ func (d Decider) read(ctx context.Context, who *Caller, r Request) (Decision, er
 	if len(allowed) == 0 && len(seen) > 0 {
 		return decided(forward("the caller may read this kind in none of their namespaces"), err)
 	}
-	view = View{Resource: r.GroupVersionResource, Across: true, Namespaces: allowed, Changed: who.NamespacesChanged(seen)}
+	view = View{Resource: r.GroupVersionResource, Kind: kind.Name, Across: true, Namespaces: allowed, Changed: who.NamespacesChanged(seen)}
+	for _, namespace := range allowed {
+		view.attached = append(view.attached, who.Snapshot.Attached(namespace))
+	}
 	return Decision{Action: Filter, Reason: "the caller's own rights, namespace by namespace", View: view}, nil
 }
 

@@ -14,9 +14,13 @@ import (
 // View is the part of one kind that a caller sees. The zero value shows nothing.
 type View struct {
 	Resource schema.GroupVersionResource
+	// Kind is that of its objects, where the name of its list may not tell.
+	Kind string
 	// Across is true for a view of whole namespaces, which are then in Namespaces, sorted.
 	Across     bool
 	Namespaces []string
+	// attached has Snapshot.Attached of each.
+	attached []uint64
 	// Otherwise the view is a Selection, of a cluster-scoped kind or within one Namespace.
 	Selection tenancy.Selection
 	Namespace string

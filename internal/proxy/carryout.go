@@ -51,6 +51,9 @@ func (p *proxy) forwardDecided(w http.ResponseWriter, x *exchange) error {
 	if x.decision.Whole && asked.Verb != "get" {
 		return p.forwardWhole(w, x)
 	}
+	if x.isStream() {
+		return p.forwardStream(w, x)
+	}
 	return p.forward(w, x)
 }
 
@@ -60,6 +63,7 @@ func (p *proxy) filter(w http.ResponseWriter, x *exchange, view filters.View) er
 	}
 	return p.Views.Serve(w, x.Request, views.Read{
 		Request: x.attributes(), View: view, Caller: x.caller, As: x.as, Header: x.composedHeader(), Redecide: p.redecider(x),
+		Shows: p.shows(x), Failed: func(status *apierrors.StatusError) { x.errorEvent = status },
 		Paced: x.turn.Paced(), Memory: x.memory, Spooled: x.spooled,
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -11,14 +12,22 @@ import (
 	"github.com/tenantgate/tenantgate/internal/authn"
 	"github.com/tenantgate/tenantgate/internal/filters"
 	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/views"
 )
 
 func (p *proxy) withDecision(next step) step {
 	return func(w http.ResponseWriter, x *exchange) (err error) {
-		if x.decision, err = p.decide(x); err != nil {
-			return err
+		for {
+			began := time.Now()
+			if x.decision, err = p.decide(x); err != nil {
+				return err
+			}
+			// A right is lent by a recent snapshot. The reviews that took so long are cached the next time.
+			lends := x.decision.Action == filters.GuardNode || x.decision.Action == filters.Filter && !x.decision.View.Across
+			if !lends || time.Since(began) < views.RecheckPeriod {
+				return next(w, x)
+			}
 		}
-		return next(w, x)
 	}
 }
 
@@ -95,5 +104,25 @@ func (p *proxy) redecider(x *exchange) func(context.Context) (filters.Decision, 
 			caller, last = later, decision
 		}
 		return decision, err
+	}
+}
+
+// shows returns a function that tests one object of an open watch, by a snapshot that is still recent when it answers.
+func (p *proxy) shows(x *exchange) func(context.Context, filters.Object) (bool, error) {
+	caller, asked := x.caller, x.attributes()
+	return func(ctx context.Context, object filters.Object) (bool, error) {
+		for {
+			began := time.Now()
+			snapshot, err := p.snapshot()
+			if err != nil {
+				return false, err
+			}
+			if snapshot != caller.Snapshot {
+				caller = caller.At(snapshot)
+			}
+			if shown, err := p.Decider.Shows(ctx, caller, asked, object); !shown || time.Since(began) < views.RecheckPeriod {
+				return shown, err
+			}
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -62,6 +63,8 @@ type exchange struct {
 	// amend may change the API server's answer to a forwarded request, or replace it with an error.
 	amend    func(*http.Response) error
 	relayErr error
+	// errorEvent is what the last event of a watch said, if that was an error.
+	errorEvent *apierrors.StatusError
 }
 
 type exchangeKey struct{}

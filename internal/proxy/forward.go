@@ -7,11 +7,15 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/tenantgate/tenantgate/internal/upstream"
+	"github.com/tenantgate/tenantgate/internal/wire"
 )
 
 // forward relays a request with the caller's own rights, streams and upgrades included.
@@ -49,9 +53,6 @@ func (p *proxy) newRelay() http.Handler {
 					delete(response.Header, name)
 				}
 			}
-			if x.isWatch() && response.StatusCode == http.StatusOK {
-				response.Body = endsCleanly{response.Body, x}
-			}
 			if x.isProxied() {
 				// These headers are a tenant's own.
 				if err := x.memory.Take(headerCost(response.Header)); err != nil {
@@ -59,7 +60,12 @@ func (p *proxy) newRelay() http.Handler {
 				}
 			}
 			if x.amend != nil {
-				return x.amend(response)
+				if err := x.amend(response); err != nil {
+					return err
+				}
+			}
+			if x.isWatch() && response.StatusCode == http.StatusOK {
+				response.Body = &forwardedWatch{ReadCloser: response.Body, x: x}
 			}
 			return nil
 		},
@@ -69,18 +75,31 @@ func (p *proxy) newRelay() http.Handler {
 	}
 }
 
-// endsCleanly closes a watch that is cut short. Client-go resumes after a close, but lists again after a reset.
-type endsCleanly struct {
+// tailBytes holds any error event of the API server's.
+const tailBytes = 2 << 10
+
+// forwardedWatch notes the error event that a watch ends with, and closes one that is cut short.
+// Client-go resumes after a close, but lists again after a reset.
+type forwardedWatch struct {
 	io.ReadCloser
-	x *exchange
+	x    *exchange
+	tail []byte
 }
 
-func (e endsCleanly) Read(buffer []byte) (int, error) {
-	n, err := e.ReadCloser.Read(buffer)
-	if err != nil && !errors.Is(context.Cause(e.x.Context()), errNoLongerWhole) {
-		err = io.EOF
+func (f *forwardedWatch) Read(buffer []byte) (int, error) {
+	n, err := f.ReadCloser.Read(buffer)
+	latest := buffer[max(0, n-tailBytes):n]
+	f.tail = append(slices.Delete(f.tail, 0, max(0, len(f.tail)+len(latest)-tailBytes)), latest...)
+	if err == nil {
+		return n, nil
 	}
-	return n, err
+	if failure, ok := wire.LastError(f.tail); ok {
+		f.x.errorEvent, _ = upstream.DecodeStatus(failure.Status)
+	}
+	if errors.Is(context.Cause(f.x.Context()), errNoLongerWhole) {
+		return n, err
+	}
+	return n, io.EOF
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenantgate/tenantgate/internal/authn"
 	"github.com/tenantgate/tenantgate/internal/filters"
+	"github.com/tenantgate/tenantgate/internal/serving"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
@@ -26,6 +27,9 @@ func (p *proxy) withAuthentication(next step) step {
 	return func(w http.ResponseWriter, x *exchange) (err error) {
 		if x.login, err = p.Authenticator.Authenticate(x.Request, x.client()); err != nil {
 			return err
+		}
+		if !x.login.Anonymous {
+			serving.Authenticated(x.Context())
 		}
 		for _, group := range slices.Concat(x.login.GetGroups(), x.Header.Values(authenticationv1.ImpersonateGroupHeader)) {
 			if strings.HasPrefix(group, upstream.ReservedPrefix) {

@@ -85,6 +85,9 @@ func (p *proxy) observed(next step) http.Handler {
 
 func (p *proxy) record(x *exchange, answer *recorder, err error, took time.Duration) {
 	code := cmp.Or(answer.code, http.StatusOK)
+	if event := x.errorEvent; event != nil && err == nil && http.StatusText(int(event.Status().Code)) != "" {
+		code, err = int(event.Status().Code), event
+	}
 	p.Metrics.closed(x, code, took)
 
 	attributes := make([]slog.Attr, 0, 16)

@@ -15,6 +15,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// headerAllowance is read past a handler's own limit, so that a request which is a little too large gets its Status.
+const headerAllowance = 64 << 10
+
 // Options are the flags of both servers.
 type Options struct {
 	BindAddress       net.IP
@@ -45,6 +48,10 @@ type Server struct {
 	// Plain serves HTTP, for use behind something else that ends TLS.
 	Plain             bool
 	ClientCertificate bool
+	// HTTP2 is for a server whose callers log in. On any other, one busy connection would add up to the bound on unauthenticated bytes.
+	HTTP2 bool
+	// HeaderBytes is what the handler allows a request's URL and headers beyond headerAllowance.
+	HeaderBytes int
 	// StallTimeout closes an HTTP/2 connection that takes no bytes, on which no single stream can be reset.
 	StallTimeout time.Duration
 	Registry     *prometheus.Registry
@@ -63,6 +70,7 @@ func (s *Server) Run(ctx context.Context) error {
 	requests := &drainable{next: s.Handler}
 	main := newHTTPServer(requests)
 	main.HTTP2.WriteByteTimeout = s.StallTimeout
+	main.MaxHeaderBytes += s.HeaderBytes
 	if !s.Plain {
 		var err error
 		if main.TLSConfig, err = s.tlsConfig(background); err != nil {
@@ -74,6 +82,7 @@ func (s *Server) Run(ctx context.Context) error {
 		return fmt.Errorf("--bind-address and --secure-port: %w", err)
 	}
 	defer listener.Close()
+	listener = guard(main, listener)
 
 	failed := make(chan error, 2)
 	if s.MetricsAddress != "" {
@@ -83,7 +92,7 @@ func (s *Server) Run(ctx context.Context) error {
 		}
 		probes := newHTTPServer(s.probes(&requests.stopping))
 		defer probes.Close()
-		go func() { failed <- probes.Serve(probeListener) }()
+		go func() { failed <- probes.Serve(guard(probes, probeListener)) }()
 	}
 	var jobs sync.WaitGroup
 	for _, run := range s.Background {
@@ -118,9 +127,10 @@ func newHTTPServer(handler http.Handler) *http.Server {
 	return &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 30 * time.Second,
+		MaxHeaderBytes:    headerAllowance,
 		IdleTimeout:       90 * time.Second,
 		// Probes and scanners fail handshakes all day.
 		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
-		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: 1000, SendPingTimeout: 30 * time.Second},
+		HTTP2:    &http.HTTP2Config{MaxConcurrentStreams: 1000, MaxReadFrameSize: 32 << 10, SendPingTimeout: 30 * time.Second},
 	}
 }

@@ -18,7 +18,10 @@ func (s *Server) tlsConfig(ctx context.Context) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file %s with --tls-private-key-file %s: %w", s.CertFile, s.KeyFile, err)
 	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}}
+	if s.HTTP2 {
+		config.NextProtos = []string{"h2", "http/1.1"}
+	}
 	if s.ClientCertificate {
 		// Verified later, so that a certificate meant for something else does not spoil a good token.
 		config.ClientAuth = tls.RequestClientCert

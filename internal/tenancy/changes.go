@@ -2,7 +2,10 @@ package tenancy
 
 import (
 	"hash/maphash"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // A Snapshot remembers when things last changed, so that cached reviews can be dropped and a watch that
@@ -62,6 +65,25 @@ func (s *Snapshot) RBACChanged(namespace string, since time.Time) time.Time {
 
 // GrantsChanged returns when the result of Grant may last have changed.
 func (w *Standing) GrantsChanged() time.Time { return w.latest(w.ClusterRBACChanged(), subjectGrants) }
+
+// GrantedSince returns a resourceVersion from which the user has had all that Grant gives them of a kind.
+// Unlike the times here, it holds across replicas and restarts.
+func (w *Standing) GrantedSince(resource schema.GroupResource) (since uint64) {
+	for _, tenant := range w.Owned {
+		since = max(since, tenant.since)
+	}
+	for at, m := range w.mentions() {
+		if !m.isBinding || resource == Namespaces.GroupResource() && !w.Owns(at.tenant) {
+			since = max(since, m.since, at.tenant.since, w.Snapshot.Attached(at.namespace))
+		}
+	}
+	for _, settings := range w.Snapshot.globalSettings {
+		if slices.ContainsFunc(w.subjects, func(subject Subject) bool { return settings.rules[subject] != nil }) {
+			since = max(since, settings.since)
+		}
+	}
+	return since
+}
 
 // NodeNamesChanged returns when the names of the user's nodes may last have changed.
 func (w *Standing) NodeNamesChanged() time.Time {

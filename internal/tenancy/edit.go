@@ -20,6 +20,7 @@ func (s *Snapshot) setTenant(name string, object *TenantObject, decodeErr error)
 		next = s.compileTenant(object, decodeErr)
 	}
 	if old != nil && next != nil && reflect.DeepEqual(old.Spec, next.Spec) && reflect.DeepEqual(old.Owners, next.Owners) && old.Err == nil && next.Err == nil {
+		next.since = old.since
 		s.tenants.set(name, next)
 		return
 	}
@@ -75,6 +76,9 @@ func (s *Snapshot) setGlobalSettings(name string, object *GlobalSettingsObject) 
 	}
 	if object != nil {
 		next = compileGlobalSettings(object)
+		if next.since = s.editing; reflect.DeepEqual(old.rules, next.rules) {
+			next.since = old.since
+		}
 	}
 	s.globalSettings = replaced(s.globalSettings, name, func(g globalSettings) string { return g.name }, next, object != nil)
 	for subject := range sets.KeySet(old.rules).Union(sets.KeySet(next.rules)) {
@@ -94,6 +98,11 @@ func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
 	from, to := old[TenantLabel], set[TenantLabel]
 	if from == to {
 		return
+	}
+	if present {
+		s.attached.set(name, s.editing)
+	} else {
+		s.attached.remove(name)
 	}
 	for tenant, present := range map[string]bool{from: false, to: true} {
 		if tenant != "" {
@@ -137,9 +146,10 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 		old = mentions[i]
 		mentions = slices.Delete(mentions, i, i+1)
 	}
-	if reflect.DeepEqual(old, next) {
+	if next.since = old.since; reflect.DeepEqual(old, next) {
 		return
 	}
+	next.since = s.editing
 	if len(next.subjects) > 0 {
 		mentions = append(mentions, next)
 	}

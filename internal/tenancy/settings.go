@@ -59,6 +59,8 @@ type globalSettings struct {
 	rules map[Subject][]rule
 	// nodeKeys are the label keys that its rules for nodes select by.
 	nodeKeys KeyRule
+	// since is the resourceVersion from which it has had these rules.
+	since uint64
 }
 
 func compileGlobalSettings(object *GlobalSettingsObject) globalSettings {

@@ -22,7 +22,9 @@ type Snapshot struct {
 	tenantOwners   []*TenantOwnerObject
 	globalSettings []globalSettings
 	namespaces     cowMap[string, labels.Set]
-	nodes          cowMap[string, labels.Set]
+	// attached has the resourceVersion at which each namespace was first seen with its present tenant label.
+	attached cowMap[string, uint64]
+	nodes    cowMap[string, labels.Set]
 	// mentions holds the RoleBindings and ProxySettings of each namespace.
 	mentions        cowMap[string, []mention]
 	clusterBindings cowMap[string, mention]
@@ -39,6 +41,8 @@ type Snapshot struct {
 	objects cowMap[objectKey, *unstructured.Unstructured]
 
 	changes cowMap[uint16, time.Time]
+	// editing is the resourceVersion of the object that is being applied.
+	editing uint64
 }
 
 // mention is an object that names subjects: a binding or a ProxySetting.
@@ -48,6 +52,8 @@ type mention struct {
 	subjects    []Subject
 	clusterRole string
 	shares      []share
+	// since is the resourceVersion from which it has been so.
+	since uint64
 }
 
 // isDerived reports a RoleBinding that the companion made for a tenant's owners. It makes nobody a member:
@@ -93,6 +99,9 @@ func (s *Snapshot) NamespaceLabels(name string) (labels.Set, bool) { return s.na
 func (s *Snapshot) TenantOf(namespace string) *Tenant {
 	return s.tenants.get(s.namespaces.get(namespace)[TenantLabel])
 }
+
+// Attached differs between two snapshots if the namespace has changed tenants in between.
+func (s *Snapshot) Attached(namespace string) uint64 { return s.attached.get(namespace) }
 
 // NamespacesOf returns the sorted names of the namespaces labelled for a tenant.
 func (s *Snapshot) NamespacesOf(tenant string) []string { return s.namespacesOf.get(tenant) }

@@ -3,6 +3,7 @@ package tenancy
 import (
 	"encoding/json"
 	"log/slog"
+	"strconv"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,9 @@ type source struct {
 
 // put is apply, and keeps the object if the options ask for that.
 func (source source) put(s *Snapshot, key types.NamespacedName, object metav1.Object) {
+	if object != nil {
+		s.editing = resourceVersionOf(object)
+	}
 	source.apply(s, key, object)
 	if !s.options.KeepObjects || source.resource.Group != Group {
 		return
@@ -103,6 +107,11 @@ var sources = []source{
 			s.clusterRoles.set(key.Name, struct{}{})
 		}
 	}},
+}
+
+func resourceVersionOf(object metav1.Object) uint64 {
+	version, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
+	return version
 }
 
 func labelsOf(object metav1.Object) labels.Set {

@@ -219,6 +219,16 @@ func (w *Standing) memberships() (selection Selection, granted bool) {
 	return selection, len(selection) > 0
 }
 
+// SeesNamespace reports whether Namespaces has the name.
+func (w *Standing) SeesNamespace(name string) bool {
+	if w.Owns(w.Snapshot.TenantOf(name)) && w.Snapshot.TenantOf(name).Err == nil {
+		return true
+	}
+	set, exists := w.Snapshot.NamespaceLabels(name)
+	selection, _ := w.Grant(Namespaces.GroupResource(), List)
+	return exists && selection.Matches(name, set)
+}
+
 // Namespaces returns the sorted names of the namespaces that the user sees.
 func (w *Standing) Namespaces() []string {
 	selection, _ := w.Grant(Namespaces.GroupResource(), List)

@@ -16,8 +16,13 @@ import (
 	"k8s.io/client-go/metadata"
 )
 
-// confirmations is how many are tried within maxStaleness, so that a few may fail.
-const confirmations = 5
+const (
+	// confirmations is how many are tried within maxStaleness, so that a few may fail.
+	confirmations = 5
+	// A process that has not run for pausedAfter has changes waiting in its sockets, and gets catchUpTime to read them.
+	pausedAfter = time.Second
+	catchUpTime = time.Second
+)
 
 // Clients are the clients that a Store reads the cluster with.
 type Clients struct {
@@ -36,6 +41,8 @@ type Store struct {
 	current atomic.Pointer[published]
 	// confirmed is when the API server last showed that it can read its storage.
 	confirmed atomic.Pointer[time.Time]
+	// ran is when the process was last seen to run, and resumed when it last did so after a pause.
+	ran, resumed atomic.Pointer[time.Time]
 }
 
 type published struct {
@@ -47,6 +54,7 @@ type published struct {
 func NewStore(clients Clients, options Options, maxStaleness time.Duration) *Store {
 	store := &Store{clients: clients, maxStaleness: maxStaleness}
 	store.confirmed.Store(&time.Time{})
+	store.resumed.Store(&time.Time{})
 	store.current.Store(&published{Empty(options), make(chan struct{})})
 	for _, source := range sources {
 		store.informers = append(store.informers, &informer{source: source, store: store, clients: clients})
@@ -60,6 +68,13 @@ func (s *Store) Run(ctx context.Context) {
 	for _, informer := range s.informers {
 		running.Go(func() { informer.run(ctx) })
 	}
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(context.Context) {
+			s.notePause()
+			s.ran.Store(new(time.Now()))
+		}, pausedAfter/10)
+		s.ran.Store(nil)
+	})
 	// Attempts overlap, so that one which hangs does not keep the next from succeeding.
 	wait.UntilWithContext(ctx, func(ctx context.Context) { running.Go(func() { s.confirm(ctx) }) }, s.maxStaleness/confirmations)
 	running.Wait()
@@ -86,8 +101,16 @@ func (s *Store) confirmAt(at time.Time) {
 	}
 }
 
-// Snapshot fails until the caches are filled, and when they are too stale to decide with.
+func (s *Store) notePause() {
+	if ran := s.ran.Load(); ran != nil && time.Since(*ran) > pausedAfter {
+		s.resumed.Store(new(time.Now()))
+	}
+}
+
+// Snapshot fails until the caches are filled, and when they are too stale to decide with. After a pause, it waits for them.
 func (s *Store) Snapshot() (*Snapshot, error) {
+	s.notePause()
+	time.Sleep(time.Until(s.resumed.Load().Add(catchUpTime)))
 	for _, informer := range s.informers {
 		if !informer.filled.Load() {
 			return nil, fmt.Errorf("the cache of %s is not filled yet", informer.resource.Resource)

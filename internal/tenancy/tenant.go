@@ -25,6 +25,8 @@ type Tenant struct {
 	grants   map[schema.GroupResource]Selection
 	// invited are the subjects of additionalRoleBindings.
 	invited sets.Set[Subject]
+	// since is a resourceVersion from which it has had this spec and these owners.
+	since uint64
 }
 
 // Owner is one entry that makes a subject an owner. A subject may have several, which add up.
@@ -49,7 +51,7 @@ func (t *Tenant) nodeSelector() map[string]string {
 func (t *Tenant) DeletesNamespaces() bool { return t.Annotations[DeleteWithTenant] == "true" }
 
 func (s *Snapshot) compileTenant(object *TenantObject, decodeErr error) *Tenant {
-	t := &Tenant{TenantObject: object, Err: decodeErr, invited: sets.New[Subject]()}
+	t := &Tenant{TenantObject: object, Err: decodeErr, invited: sets.New[Subject](), since: max(s.editing, resourceVersionOf(object))}
 	name := t.String()
 	t.Owners = s.resolveOwners(t)
 	t.NamespaceKeys = t.Spec.NamespaceOptions.protection(name + " spec.namespaceOptions").Join(unreadable(name, decodeErr))

@@ -71,10 +71,10 @@ func (rd *read) scanAsAsked(ctx context.Context, s *scan) error {
 		if s.from, err = parseToken(options.Continue, rd.listName()); err != nil {
 			return err
 		}
-		return withoutToken(s.run(ctx))
+		return rd.scanPast(ctx, s)
 	case asked != 0 && (options.ResourceVersionMatch == metav1.ResourceVersionMatchExact || options.ResourceVersionMatch == "" && s.limit > 0):
 		s.from.Revision = asked
-		return withoutToken(s.run(ctx))
+		return rd.scanPast(ctx, s)
 	}
 	// The latest revision serves "any" and "not older than" too. An older one might be from before
 	// the view last changed, and a watch could not resume from it.
@@ -86,6 +86,15 @@ func (rd *read) scanAsAsked(ctx context.Context, s *scan) error {
 	}
 	rd.history.served(rd.Read, s.from.Revision, rd.began)
 	return nil
+}
+
+// scanPast reads a revision that the client chose. A lent right does not reach back to before its grant.
+func (rd *read) scanPast(ctx context.Context, s *scan) error {
+	at := s.from.Revision
+	if s.lend && at != 0 && uint64(at) < rd.Caller.GrantedSince(rd.GroupResource()) && !rd.history.mayResume(rd.Read, at) {
+		return errViewChanged(nil)
+	}
+	return withoutToken(s.run(ctx))
 }
 
 // withoutToken drops the API server's offer to go on from an expired page, whose token is not ours.

@@ -27,7 +27,8 @@ const (
 	// minChunk keeps a small page of a sparse view from taking a request for each hidden object.
 	minChunk = 500
 	// noNamespace stands in where a view has none, to get an empty list of the right kind and version.
-	noNamespace = "tenantgate-none"
+	// No namespace can have this name.
+	noNamespace = "-"
 	// noName does the same for a cluster-scoped kind.
 	noName = "-"
 )

@@ -53,6 +53,10 @@ type Read struct {
 	Header http.Header
 	// Redecide returns the present decision for an open watch, or why it must end.
 	Redecide func(context.Context) (filters.Decision, error)
+	// Shows tests one object of an open watch at the present snapshot.
+	Shows func(context.Context, filters.Object) (bool, error)
+	// Failed is told the error of the event that ends a watch.
+	Failed func(*apierrors.StatusError)
 	// Paced asks for one namespace at a time, or the read would undo the line that it stood in.
 	Paced bool
 	// Memory and Spooled are charged for what the read holds in memory, and of a list until it is complete.
@@ -92,7 +96,10 @@ func (rd *read) parseOptions(query url.Values) error {
 	if err := metascheme.ParameterCodec.DecodeParameters(query, metav1.SchemeGroupVersion, options); err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
-	options.Watch = rd.Verb == "watch"
+	// The API server too takes no token for a watch, which would start it from any revision.
+	if options.Watch = rd.Verb == "watch"; options.Watch && options.ResourceVersionMatch == "" {
+		options.Continue = ""
+	}
 	if problems := validation.ValidateListOptions(options, true); len(problems) > 0 {
 		return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", problems)
 	}

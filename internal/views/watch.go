@@ -1,6 +1,7 @@
 package views
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -34,7 +35,8 @@ type watcher struct {
 	joined revision
 	// held names what the client holds, where the API server's selector is wider than the view,
 	// so that it cannot tell us when an object enters or leaves.
-	held sets.Set[string]
+	held  sets.Set[string]
+	gains gains
 
 	decided time.Time
 	changed <-chan struct{}
@@ -62,6 +64,7 @@ func (rd *read) watch(w http.ResponseWriter, r *http.Request) error {
 	// Any other end is a plain close, after which a client resumes. The API server too sends 410 as an event.
 	if isStatus && ctx.Err() == nil {
 		wr.out.fail(status.Status())
+		rd.Failed(status)
 	}
 	return nil
 }
@@ -89,7 +92,7 @@ func (wr *watcher) start(ctx context.Context) error {
 	wr.trackHeld()
 	s := wr.newScan(wr.view, 0, wr.hold)
 	if streamed || wr.options.SendInitialEvents == nil {
-		s.visit = func(shape wire.Shape, item wire.Item) error { return wr.send(watch.Added, shape, item) }
+		s.visit = func(shape wire.Shape, item wire.Item) error { return wr.add(ctx, shape, item) }
 	}
 	if err := wr.scanAsAsked(ctx, s); err != nil {
 		return err
@@ -98,7 +101,7 @@ func (wr *watcher) start(ctx context.Context) error {
 		return upstream.BadGateway(errors.New("the kind has no resource versions to watch from"))
 	}
 	if streamed && wr.options.AllowWatchBookmarks {
-		if err := wr.out.send(wire.Bookmark(s.head.Shape, wr.at.String(), true)); err != nil {
+		if err := wr.sendBookmark(s.head.Shape, true); err != nil {
 			return err
 		}
 	}
@@ -118,6 +121,14 @@ func (wr *watcher) hold(_ wire.Shape, item wire.Item) error {
 		wr.held.Insert(item.Name)
 	}
 	return nil
+}
+
+// add sends an item of a scan, which may have been read long after the view was decided.
+func (wr *watcher) add(ctx context.Context, shape wire.Shape, item wire.Item) error {
+	if shown, err := wr.shows(ctx, item); !shown {
+		return cmp.Or(err, errViewChanged(nil))
+	}
+	return wr.send(watch.Added, shape, item)
 }
 
 func (wr *watcher) send(change watch.EventType, shape wire.Shape, item wire.Item) error {
@@ -195,7 +206,10 @@ func (wr *watcher) drain(ctx context.Context) error {
 		_, refused := errors.AsType[*apierrors.StatusError](err)
 		switch {
 		case ok:
-			err = wr.deliver(ctx, event)
+			if err = wr.deliver(ctx, event); errors.Is(err, errOutdated) {
+				// The event is read again, under the next decision.
+				wr.decided, err = time.Time{}, wr.subscribe(ctx, false)
+			}
 		case errors.Is(err, errBehind) || refused && !wr.sub.opener:
 			// Another client's revision must not cost this one its watch. After a 429, all can share again.
 			err = wr.subscribe(ctx, refused && !apierrors.IsTooManyRequests(err))
@@ -214,11 +228,20 @@ func (wr *watcher) deliver(ctx context.Context, event wire.Event) error {
 	if at <= wr.joined && (event.Type != watch.Bookmark || at < wr.joined) {
 		return nil
 	}
-	wr.at = max(wr.at, at)
+	wr.gains = wr.gains.after(wr.at)
 	if event.Type == watch.Bookmark {
+		wr.at = max(wr.at, at)
 		return wr.bookmark(event.Shape)
 	}
-	switch admitted, held := wr.view.Admits(event.Namespace, event.Name, event.Labels), wr.held.Has(event.Name); {
+	admitted, held := wr.view.Admits(event.Namespace, event.Name, event.Labels) && !wr.gains.hide(event.Item), wr.held.Has(event.Name)
+	if admitted {
+		if shown, err := wr.shows(ctx, event.Item); !shown {
+			return cmp.Or(err, errOutdated)
+		}
+	}
+	switch wr.at = max(wr.at, at); {
+	case admitted && wr.held == nil && wr.gains.cover(event.Item):
+		return wr.pass(watch.Added, event)
 	case admitted && (wr.held == nil || held):
 		return wr.pass(event.Type, event)
 	case admitted && event.Type != watch.Deleted:
@@ -243,5 +266,13 @@ func (wr *watcher) bookmark(shape wire.Shape) error {
 	if !wr.options.AllowWatchBookmarks {
 		return nil
 	}
-	return wr.out.send(wire.Bookmark(shape, wr.at.String(), false))
+	return wr.sendBookmark(shape, false)
+}
+
+func (wr *watcher) sendBookmark(shape wire.Shape, endsList bool) error {
+	// A list's shape has its items' kind from its own, which a CRD may name as it likes.
+	if wr.view.Kind != "" && shape.APIVersion == wr.view.Resource.GroupVersion().String() {
+		shape.Kind = wr.view.Kind
+	}
+	return wr.out.send(wire.Bookmark(shape, wr.at.String(), endsList))
 }

@@ -1,5 +1,6 @@
 {{- define "tenantgate.rules.proxy" -}}
 {{ include "tenantgate.rules.tenancy" . }}
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [""], resources: [users, groups, serviceaccounts], verbs: [impersonate]}
 # uids, and userextras/<any key>, which RBAC has no narrower way to say.

@@ -1,0 +1,171 @@
+package serving
+
+import (
+	"context"
+	"crypto/tls"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxUnauthenticated is how many connections of a listener may be open that have never carried a login.
+	maxUnauthenticated = 2048
+	// maxUnauthenticatedBytes is how much of requests with no login it reads. Parsed, that takes up to 15 times as much memory.
+	maxUnauthenticatedBytes = 10 << 20
+)
+
+// guardedListener bounds what callers hold before they have logged in. Past a bound it closes an old connection
+// or a large request, and not the newest, so that a flood does not keep honest clients out.
+type guardedListener struct {
+	net.Listener
+	maxConnections, maxBytes int
+
+	mu sync.Mutex
+	// unauthenticated has when each such connection came, or last finished a request.
+	unauthenticated map[*guardedConn]time.Time
+	// held has the bytes that each has sent since it was last idle, until a request of it is authenticated.
+	held  map[*guardedConn]int
+	total int
+}
+
+type guardedConn struct {
+	net.Conn
+	listener *guardedListener
+	// exempt is set from a login until the connection is idle again.
+	exempt atomic.Bool
+	closed bool
+}
+
+type connKey struct{}
+
+// guard has a server keep the accounts of the listener that it returns.
+func guard(server *http.Server, inner net.Listener) *guardedListener {
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, unwrap(c))
+	}
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		if state == http.StateIdle {
+			unwrap(c).idle()
+		}
+	}
+	next := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Over HTTP/2, one byte can stand for a whole header.
+		if c, ok := r.Context().Value(connKey{}).(*guardedConn); ok && r.ProtoMajor == 2 {
+			c.charge(len(r.RequestURI))
+			for name, values := range r.Header {
+				for _, value := range values {
+					c.charge(len(name) + len(value))
+				}
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	return &guardedListener{
+		Listener: inner, maxConnections: maxUnauthenticated, maxBytes: maxUnauthenticatedBytes,
+		unauthenticated: map[*guardedConn]time.Time{}, held: map[*guardedConn]int{},
+	}
+}
+
+func unwrap(c net.Conn) *guardedConn {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	guarded, _ := c.(*guardedConn)
+	return guarded
+}
+
+// Authenticated says that a request has a login, whose own limits hold from here on.
+func Authenticated(ctx context.Context) {
+	if c, ok := ctx.Value(connKey{}).(*guardedConn); ok && !c.exempt.Swap(true) {
+		c.listener.mu.Lock()
+		defer c.listener.mu.Unlock()
+		c.listener.forget(c)
+	}
+}
+
+func (l *guardedListener) Accept() (net.Conn, error) {
+	inner, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &guardedConn{Conn: inner, listener: l}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.unauthenticated) >= l.maxConnections {
+		_ = slices.MinFunc(slices.Collect(maps.Keys(l.unauthenticated)), func(a, b *guardedConn) int {
+			return l.unauthenticated[a].Compare(l.unauthenticated[b])
+		}).close()
+	}
+	l.unauthenticated[c] = time.Now()
+	return c, nil
+}
+
+func (l *guardedListener) release(c *guardedConn) {
+	l.total -= l.held[c]
+	delete(l.held, c)
+}
+
+func (l *guardedListener) forget(c *guardedConn) {
+	l.release(c)
+	delete(l.unauthenticated, c)
+}
+
+func (c *guardedConn) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	c.charge(n)
+	return n, err
+}
+
+func (c *guardedConn) charge(bytes int) {
+	if c.exempt.Load() || bytes == 0 {
+		return
+	}
+	l := c.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.closed || c.exempt.Load() {
+		return
+	}
+	l.held[c] += bytes
+	for l.total += bytes; l.total > l.maxBytes; {
+		_ = slices.MaxFunc(slices.Collect(maps.Keys(l.held)), func(a, b *guardedConn) int { return l.held[a] - l.held[b] }).close()
+	}
+}
+
+// idle starts the count again. Behind an ingress, the next request may be anyone's.
+func (c *guardedConn) idle() {
+	l := c.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.exempt.Store(false)
+	l.release(c)
+	if _, counted := l.unauthenticated[c]; counted {
+		l.unauthenticated[c] = time.Now()
+	}
+}
+
+func (c *guardedConn) Close() error {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	return c.close()
+}
+
+func (c *guardedConn) close() error {
+	c.closed = true
+	c.listener.forget(c)
+	return c.Conn.Close()
+}
+
+// CloseWrite lets the server send a refusal before it hangs up on unread input.
+func (c *guardedConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}
