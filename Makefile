@@ -1,11 +1,12 @@
 VERSION ?= $(shell sed -n 's/^appVersion: //p' charts/tenantgate/Chart.yaml)
+IMAGE ?= tenantgate:$(VERSION)
 HELM ?= $$(go run ./e2e/tool helm)
 # A count, since the end of a duration can race with Go's fuzzer and be reported as a failure.
 FUZZTIME ?= 2000x
 # gRPC's debug pages use templates, for whose sake the linker keeps every method: 30 MB of code that never runs.
 export GOFLAGS += -tags=grpcnotrace
 
-.PHONY: build demo test unit e2e e2e-all fuzz bench lint dist
+.PHONY: build demo test unit e2e e2e-all fuzz bench lint dist image push
 
 build:
 	go build -o bin/proxy ./cmd/proxy
@@ -40,6 +41,12 @@ lint:
 	go vet ./...
 	$(HELM) lint --strict charts/tenantgate
 	$(HELM) lint --strict charts/tenantgate --values examples/values-production.yaml
+
+image:
+	go run ./e2e/image archive '$(IMAGE)' '$(VERSION)' dist/image.tar
+
+push:
+	go run ./e2e/image push '$(IMAGE)' '$(VERSION)'
 
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 

@@ -204,6 +204,27 @@ func (c *chaos) step() {
 	time.Sleep(time.Duration(c.IntN(4)*c.IntN(20)) * time.Millisecond)
 }
 
+// passBy writes objects where Ann cannot see them, replaces those versions, and only then lets her see the place.
+// It returns the versions that she never had a right to.
+func (c *chaos) passBy(round int) (never []string) {
+	namespace, node := fmt.Sprint("@gained-", round), fmt.Sprint("@n-passing-", round)
+	c.namespace(namespace, "@b")
+	c.role(namespace, "configmaps, widgets")
+	c.binding(namespace, "@other")
+	write := func(manifest string) string { return versioned(new(c.admin.apply(manifest).meta())) }
+	for _, kind := range []string{"ConfigMap", "Widget"} {
+		never = append(never, write(c.object(namespace, kind, "edited")), write(c.object(namespace, kind, "deleted")))
+		path, _ := locate(c.object(namespace, kind, "deleted"))
+		c.admin.remove(path).succeeds()
+		write(c.object(namespace, kind, "edited"))
+	}
+	never = append(never, write(fmt.Sprintf(`{kind: Node, metadata: {name: %q, labels: {rack: %[1]q}}}`, node)))
+	c.admin.remove(nodes + "/" + node).succeeds()
+	c.binding(namespace, "@ann")
+	c.admin.patch(tenants+"/@c", fmt.Sprintf(`{spec: {nodeSelector: {rack: %q, pool: null}, owners: [{kind: User, name: "@ann", clusterRoles: []}]}}`, node)).succeeds()
+	return never
+}
+
 // touchAll writes every object, seen or not.
 func (c *chaos) touchAll() {
 	mark := fmt.Sprintf("v: v%d", c.Uint32())
@@ -258,7 +279,7 @@ func (c *chaos) oracle(path string) (visible, hidden []string) {
 }
 
 // A stock informer through the proxy ends up holding exactly what a fresh list shows,
-// and receives nothing that was written more than 2 s after it lost access.
+// and receives nothing that was gone before it gained access, or was written more than 2 s after it lost it.
 func TestInformersConverge(t *testing.T) {
 	w := newWorld(t)
 	c := &chaos{world: w, Rand: rand.New(rand.NewPCG(*seed, 0)), widgets: w.customKind("Widget", "Namespaced")}
@@ -296,6 +317,7 @@ func TestInformersConverge(t *testing.T) {
 				check(t, victim.Start(ctx))
 			}
 		}
+		never := c.passBy(round)
 		time.Sleep(promise)
 		c.touchAll()
 		for _, f := range followers {
@@ -303,6 +325,11 @@ func TestInformersConverge(t *testing.T) {
 			what := fmt.Sprintf("seed %d, round %d, %s", *seed, round, f.name)
 			becomes(t, 90*time.Second, what, func() []string { return f.holds(w) }, visible)
 			equal(t, what+": a fresh list", len(w.ann.get(f.path).list().Items), len(visible))
+			for _, key := range never {
+				if _, leaked := f.received.Load(key); leaked {
+					t.Errorf("%s: received %s, from before her right", what, key)
+				}
+			}
 			for _, key := range hidden {
 				// Of what is hidden now, only the objects that touchAll wrote are sure to be newer than the loss.
 				if _, leaked := f.received.Load(key); leaked && (!strings.Contains(key, "/") || strings.Contains(key, "/touched=")) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -113,7 +114,7 @@ func TestBesideCapsule(t *testing.T) {
 	folder := sharedFile(t, "capsule-crds") + "/capsule.clastix.io_"
 	t.Parallel()
 	s := newSite(t)
-	// No kind of Capsule's exists yet, and no webhook will ever run.
+	// No kind of Capsule's exists yet, and no webhook runs.
 	check(t, s.install(t.Context(), "webhook: {enabled: false}", 0))
 	admin := s.emptyWorld(t).admin
 	admin.sees(crds, "")
@@ -152,12 +153,34 @@ func TestBesideCapsule(t *testing.T) {
 	events, labelled := w.admin.watch(namespaces+"?watch=1&fieldSelector=metadata.name%3D@a-3"), `labels: {`+tenantLabel+`: "@a"}`
 	go func() {
 		events.next(patience)
+		// Capsule can take this long, since it rewrites all of a tenant's RoleBindings.
+		time.Sleep(4 * time.Second)
 		w.bind("@a-3", "admin", "@ann")
 		w.bind("@a-3", "capsule-namespace-deleter", "@ann")
 	}()
-	w.ann.newNamespace("@a-3", labelled).succeeds()
+	equal(t, "warnings", w.ann.newNamespace("@a-3", labelled).succeeds().header.Values("Warning"), nil)
 	w.ann.create(`{kind: Secret, metadata: {namespace: "@a-3", name: s}}`).succeeds()
-	w.ann.newNamespace("@a-4", labelled).succeeds()
+	contains(t, w.ann.create(namespaceManifest("@a-4", labelled), "?timeout=2s").succeeds().header.Get("Warning"), "RoleBindings are not there yet")
+
+	// The configuration's administrators see the tenants with no RBAC of their own, and nothing else.
+	manager := w.user("@manager")
+	manager.sees(namespaces, "403")
+	admin.patch(configuration, `{spec: {administrators: [{kind: User, name: "`+w.real("@manager")+`"}]}}`).succeeds()
+	manager.comesToSee(promise, namespaces, "@a-1 @a-2 @a-3 @a-4 @b-1")
+	manager.sees(tenants, "@a @b @bad")
+	manager.sees(nodes, "403")
+	manager.get(namespaces + "/@free").fails(404)
+	// A capsule-proxy would take a RoleBinding for everyone to mean that our namespace is theirs.
+	lacks(t, admin.get("/apis/"+rbacV1+"/rolebindings?labelSelector=app.kubernetes.io/name%3Dtenantgate").succeeds().body, "system:authenticated", "kube-system")
+	w.ben.direct().proxyCommand("kubeconfig").succeeds("certificate-authority-data")
+
+	check(t, s.Install(t.Context(), "--set", "crds.settings=true"))
+	companion := got(s.StartServer(t.Context(), cluster.Webhook))
+	w.apply(`{kind: GlobalProxySettings, metadata: {name: g}, spec: {rules: []}}`)
+	w.comesToBeReady("globalproxysettings/g")
+	w.comesToBeReady("proxysettings/s -n @a-1")
+	equal(t, "a Tenant's status, which is Capsule's", w.condition(tenants+"/@a", "RulesValid").Type, "")
+	companion.Stop()
 
 	w.admin.label(namespaces+"/@a-2", deleteWithTenant+`: "true"`).succeeds()
 	w.admin.remove(namespaces+"/@a-2").fails(403, "only with its Tenant")

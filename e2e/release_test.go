@@ -10,7 +10,7 @@ import (
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
-// Both ways to get the program work on a clone outside the checkout, and give a proxy that serves with the required flags alone.
+// All ways to get the program work on a clone outside the checkout. The first two give a proxy that serves with the required flags alone.
 // This runs alone, since compiling would slow the tests that wait for something.
 func TestInstalledAndUnpackedProgramsServe(t *testing.T) {
 	w, dir := shared.world(t), t.TempDir()
@@ -31,6 +31,7 @@ func TestInstalledAndUnpackedProgramsServe(t *testing.T) {
 	run("make", "-C", source, "dist", "VERSION=1.2.3", "PLATFORMS="+platform, "HELM="+tools.Helm)
 	run("tar", "-xzf", filepath.Join(source, "dist", archive+".tar.gz"), "-C", dir)
 	contains(t, run(tools.Helm, "template", filepath.Join(source, "dist", "tenantgate-1.2.3.tgz"), "--set", "standalone=true"), ":1.2.3")
+	images(t, source, run)
 	check(t, os.RemoveAll(source))
 	contains(t, run(filepath.Join(dir, archive, "proxy"), "version"), "1.2.3")
 

@@ -18,9 +18,11 @@ var (
 	createOptions = metav1.CreateOptions{}
 )
 
+const deny = "deny"
+
 type admissionRequest = admissionv1.AdmissionRequest
 
-// webhook registers someone else's admission webhook, which may answer with a JSON patch.
+// webhook registers someone else's admission webhook, which may answer with a JSON patch, or with deny.
 // It returns once the API server has called it for the probe.
 func (w *world) webhook(kind, name, fields string, admit func(*admissionRequest) string, probe func()) {
 	w.Helper()
@@ -29,7 +31,9 @@ func (w *world) webhook(kind, name, fields string, admit func(*admissionRequest)
 		var review admissionv1.AdmissionReview
 		_ = json.NewDecoder(r.Body).Decode(&review)
 		review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-		if patch := admit(review.Request); patch != "" {
+		if patch := admit(review.Request); patch == deny {
+			review.Response.Allowed = false
+		} else if patch != "" {
 			review.Response.Patch, review.Response.PatchType = []byte(w.real(patch)), new(admissionv1.PatchTypeJSONPatch)
 		}
 		called.Store(true)

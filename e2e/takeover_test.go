@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -79,7 +80,14 @@ func TestUpgradeAndThenNoWebhooks(t *testing.T) {
 	s.Chart, s.Proxy = cluster.Chart(), tools.Proxy
 	w.admin.proxyCommand("check").exits(1, "only webhooks confine")
 
+	long, _ := locate(longTenant(w, 70))
+	w.apply(longTenant(w, 70))
 	upgrade(w)
+	w.editTenant(path.Base(long), `{spec: {owners: [{kind: User, name: "@late"}]}}`)
+	w.admin.proxyCommand("check").exits(1, "it is over 63 characters", "Findings: 1.")
+	w.admin.remove(long).succeeds()
+	w.admin.proxyCommand("check").succeeds("Findings: 0. Warnings: 0. Not checked: 0.")
+
 	t.Run("owner references", func(t *testing.T) { optInAndOut(s.world(t)) })
 	t.Run("check", func(t *testing.T) { checkFindsTampering(s.emptyWorld(t)) })
 	withoutWebhooks(w)
@@ -118,7 +126,6 @@ func upgrade(w *world) {
 		return w.admin.get("/apis/" + rbacV1 + "/namespaces/tenantgate/rolebindings/tenantgate:policy").code
 	}, 200)
 	ann.apply(namespaceManifest("@applied", "")).succeeds()
-	w.admin.proxyCommand("check").succeeds("Findings: 0. Warnings: 0. Not checked: 0.")
 }
 
 func optInAndOut(w *world) {

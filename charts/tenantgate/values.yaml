@@ -63,6 +63,8 @@ certificates:
   source: generated
   # More DNS names and IP addresses at which tenants reach the proxy.
   extraNames: []
+  # The groups that may read the published URL and CA, as `proxy kubeconfig` does.
+  readers: ["system:authenticated"]
   certManager:
     # An issuer for the proxy's certificate, which then holds extraNames alone. Empty: a CA of the chart's own.
     issuerRef: {}
@@ -76,6 +78,9 @@ proxy:
   replicas: 2
   # The URL that `proxy kubeconfig` writes. Defaults to the Ingress's, or else the Service's.
   externalURL: ""
+  # What clients trust at that URL: the PEM of some CAs, or "system" for their own. Defaults to our CA,
+  # or to "system" where something else ends TLS.
+  externalCA: ""
   # false serves plain HTTP, behind an ingress that ends TLS.
   tls: true
   # The PEM of the CAs to accept client certificates from. Defaults to the cluster's.
@@ -87,6 +92,7 @@ proxy:
   extraArgs: []
   service:
     type: ClusterIP
+    clusterIP: ""
     port: 443
     nodePort: 0
     annotations: {}
@@ -107,12 +113,24 @@ proxy:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # Merged over ours, which name no user or group so that OpenShift can assign them.
+  podSecurityContext: {}
+  securityContext: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 webhook:
   enabled: true
   replicas: 2
   # Where the API server reaches the companion, if not through its Service: https://host:port
   url: ""
+  # The pods' ports. A private GKE cluster lets the API server reach 10250.
+  port: 9443
+  metricsPort: 8080
+  # true where the API server cannot reach the pods' network.
+  hostNetwork: false
   # false leaves out the backstop for nodes, where the platform allows no webhook on them.
   nodes: true
   # What a cordon stops, as a list of {apiGroups, resources}, where the platform allows no wildcard. Empty: everything.
@@ -125,6 +143,13 @@ webhook:
   priorityClassName: ""
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  # Merged over ours, which name no user or group so that OpenShift can assign them.
+  podSecurityContext: {}
+  securityContext: {}
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
 
 podDisruptionBudget:
   enabled: true

@@ -53,7 +53,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newWebhookCommand(), newKubeconfigCommand(), newCheckCommand(), newExplainCommand(), &cobra.Command{
+	root.AddCommand(newServeCommand(), newWebhookCommand(), newKubeconfigCommand(), newCheckCommand(), newExplainCommand(), newSelfTestCommand(), &cobra.Command{
 		Use: "version", Short: "Print the build", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			built := version

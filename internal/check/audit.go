@@ -111,16 +111,12 @@ func (c *checker) caller(ctx context.Context, in Input) (user.Info, error) {
 func (c *checker) judge(ctx context.Context, policies []boundPolicy, given *unstructured.Unstructured, caller user.Info) error {
 	at := c.report.about(given)
 	r, served := c.served.resourceOf(given.GroupVersionKind())
-	if !served && slices.Contains(guardedKinds, at.Kind) {
-		at.field("apiVersion").skip("%q is not served, so no policy was run on it", given.GetAPIVersion())
-	}
 	if !served || hiddenFromPolicies(r) || isReview(r) {
 		return nil
 	}
 	object, err := asAdmitted(given)
 	if err != nil {
-		at.find("it does not have the shape of its kind: %v", err)
-		return nil
+		return nil //nolint:nilerr // manifest reports it.
 	}
 	request, err := c.requestFor(ctx, r, object, caller)
 	if err != nil {

@@ -62,6 +62,9 @@ func Run(ctx context.Context, in Input, report *Report) (err error) {
 	for _, object := range checked {
 		c.object(object)
 	}
+	for _, object := range in.Files {
+		c.manifest(ctx, object)
+	}
 	return c.audit(ctx, in, live)
 }
 

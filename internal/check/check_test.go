@@ -73,6 +73,10 @@ func capsule(kind, spec string) string {
 	return fmt.Sprintf("apiVersion: capsule.clastix.io/v1beta2\nkind: %s\nmetadata: {name: default}\nspec: {%s}\n---\n", kind, spec)
 }
 
+func globalRule(rule string) string {
+	return strings.Replace(capsule("GlobalProxySettings", "rules: [{subjects: [{kind: User, name: a}], clusterResources: [{"+rule+"}]}]"), "v1beta2", "v1beta1", 1)
+}
+
 func TestOffline(t *testing.T) {
 	const crd = `---
 apiVersion: apiextensions.k8s.io/v1
@@ -95,6 +99,12 @@ spec: {group: example.com, scope: Cluster, names: {kind: Widget, plural: widgets
 		{hook("apps", "v1", "deployment"), oneFinding, `Write "deployments"`},
 		{hook("apps", "v1, v1beta1", "deployments"), oneWarning},
 		{hook(`""`, "v1", "pods/exce"), oneFinding, "subresource", `"pods/exec"`},
+		{hook(`""`, "v1", "pod/exec"), oneFinding, `Write "pods/exec"`},
+		{hook(`""`, "v1", `"Pod/*"`), oneFinding, `Write "pods/*"`},
+		{globalRule(`apiGroups: ["storage.*/v1"], resources: [storageclasses], selector: {matchLabels: {a: b}}`), clean},
+		{globalRule(`apiGroups: [storage.k8s.io], resources: [storageclasses], selector: {}`), oneWarning, "nothing in capsule-proxy"},
+		{"apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: w}", oneSkipped},
+		{"apiVersion: example.com/v1\nkind: Widgit\nmetadata: {name: w}\n" + crd, oneFinding, `Write "Widget"`},
 		{hook(`""`, "v1", "nodes"), oneWarning, "nodes/status"},
 		{hook(`""`, "v1", "namespaces, namespaces/status"), oneWarning, "through namespaces/finalize"},
 		{hook(`""`, "v1", `nodes, "*/status"`), clean},

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/kubernetes"
 )
@@ -46,8 +47,9 @@ var probes = []Probe{
 
 func (p Probe) create(ctx context.Context, client kubernetes.Interface, name string) ([]utilnet.WarningHeader, error) {
 	body := fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, p.apiVersion, p.kind, name)
-	result := client.CoreV1().RESTClient().Post().AbsPath(p.collection).Param("dryRun", metav1.DryRunAll).
-		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(body).Do(ctx)
+	// An apply, since RBAC can limit that to one name.
+	result := client.CoreV1().RESTClient().Patch(types.ApplyYAMLPatchType).AbsPath(p.collection, name).
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", ProbeName).SetHeader("Accept", runtime.ContentTypeJSON).Body(body).Do(ctx)
 	return result.Warnings(), result.Error()
 }
 

@@ -18,6 +18,11 @@ type Entry struct {
 	Message string `json:"message"`
 }
 
+const unreadable = "it does not have the shape of its kind"
+
+// Unreadable reports a finding that the object cannot be decoded.
+func (e Entry) Unreadable() bool { return strings.HasPrefix(e.Message, unreadable) }
+
 // Report is the result of a check.
 type Report struct {
 	// Findings cannot work. Warnings work, but likely not as meant.

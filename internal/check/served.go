@@ -29,6 +29,8 @@ type resource struct {
 	// kind may be of another group, for a subresource such as scale.
 	kind       schema.GroupKind
 	namespaced bool
+	// fromFile is true for that of a CRD among the files.
+	fromFile bool
 }
 
 // Served is what a cluster serves, as far as we know.
@@ -47,7 +49,7 @@ func BuiltIn() *Served {
 	for line := range strings.Lines(builtIn) {
 		fields := strings.Fields(line)
 		version, _ := schema.ParseGroupVersion(fields[0])
-		served.add(resource{version.WithResource(fields[1]), schema.ParseGroupKind(fields[2]), fields[3] == "Namespaced"}, true)
+		served.add(resource{version.WithResource(fields[1]), schema.ParseGroupKind(fields[2]), fields[3] == "Namespaced", false}, true)
 	}
 	return served
 }
@@ -66,7 +68,7 @@ func Discover(ctx context.Context, client discovery.DiscoveryInterface) (*Served
 	for _, list := range lists {
 		version, _ := schema.ParseGroupVersion(list.GroupVersion)
 		for _, r := range list.APIResources {
-			served.add(resource{version.WithResource(r.Name), KindOf(version, r), r.Namespaced}, true)
+			served.add(resource{version.WithResource(r.Name), KindOf(version, r), r.Namespaced, false}, true)
 		}
 	}
 	return served, nil
@@ -105,7 +107,7 @@ func (s *Served) addDefinitions(objects []*unstructured.Unstructured) {
 		for _, version := range crd.Spec.Versions {
 			add := func(subresource string, kind schema.GroupKind, present bool) {
 				if name := (schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}).WithResource(crd.Spec.Names.Plural + subresource); present && version.Served {
-					s.add(resource{name, kind, crd.Spec.Scope == "Namespaced"}, !s.offline)
+					s.add(resource{name, kind, crd.Spec.Scope == "Namespaced", true}, !s.offline)
 				}
 			}
 			kind := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tenantgate/tenantgate/internal/tenancy"
 )
 
 // target is what a rule says that it applies to: each of some names, in any of some groups and versions.
@@ -15,6 +17,30 @@ type target struct {
 	byKind bool
 	// namesField is what the rule calls its list of names.
 	namesField string
+	// patterns is true where a group may have a version and wildcards.
+	patterns bool
+}
+
+// optionalGroups are well known, and operators name them in their rules whether or not they are installed.
+var optionalGroups = []string{
+	"autoscaling.k8s.io", "cert-manager.io", "gateway.networking.k8s.io", "gateway.networking.x-k8s.io", "metrics.k8s.io", "monitoring.coreos.com",
+	"policy.networking.k8s.io", "resource.k8s.io", "route.openshift.io", "snapshot.storage.k8s.io",
+}
+
+// lacksOptional reports an optional group that the cluster does not have.
+func (s *Served) lacksOptional(group string) bool {
+	return slices.Contains(optionalGroups, group) && !s.complete.Has(group)
+}
+
+func (t target) isIn(r resource, group string) bool {
+	if t.patterns {
+		return tenancy.MatchesAPIGroup(group, r.GroupVersion())
+	}
+	return group == "*" || group == t.groupOf(r)
+}
+
+func (t target) hasGroupOf(r resource) bool {
+	return slices.ContainsFunc(t.groups, func(group string) bool { return t.isIn(r, group) })
 }
 
 func listed(list []string, value string) bool {
@@ -46,7 +72,7 @@ func (t target) isNamed(r resource, name string) bool {
 }
 
 func (t target) finds(served *Served, name string) []resource {
-	return served.where(func(r resource) bool { return listed(t.groups, t.groupOf(r)) && t.isNamed(r, name) })
+	return served.where(func(r resource) bool { return t.hasGroupOf(r) && t.isNamed(r, name) })
 }
 
 // verify reports what the target names that is not served, and calls each with what every other name finds.
@@ -65,13 +91,13 @@ func (t target) verify(at spot, served *Served, each func(at spot, name string, 
 	}
 	// The rule works, but a part of it is idle.
 	for i, group := range t.groups {
-		if !sound || group == "*" || slices.ContainsFunc(served.resources, func(r resource) bool { return t.groupOf(r) == group }) {
+		if !sound || slices.ContainsFunc(served.resources, func(r resource) bool { return t.isIn(r, group) }) {
 			continue
 		}
 		switch at := at.item("apiGroups", i); {
 		case served.offline || served.unreachable.Has(group):
 			at.skip("the API group %q is not known here", group)
-		case slices.ContainsFunc(t.names, func(name string) bool { return strings.HasPrefix(name, "*") }):
+		case !served.lacksOptional(group) && slices.ContainsFunc(t.names, func(name string) bool { return strings.HasPrefix(name, "*") }):
 			at.find("the API group %q is not served%s", group, likely(served.similarGroups(group)))
 		default:
 			at.warn("the API group %q is not served; the rule works through its other groups", group)
@@ -98,10 +124,10 @@ func (t target) verifyVersions(at spot, name string, found []resource) {
 func (t target) explainMissing(at spot, served *Served, index int) {
 	name, groupsAt, nameAt := t.names[index], at.field("apiGroups"), at.item(t.namesField, index)
 	elsewhere, alike := sets.New[string](), sets.New[string]()
-	base, _, isSubresource := strings.Cut(name, "/")
+	base, subresource, isSubresource := strings.Cut(name, "/")
 	siblings, baseServed := sets.New[string](), false
 	for _, r := range served.resources {
-		inGroup := listed(t.groups, t.groupOf(r))
+		inGroup := t.hasGroupOf(r)
 		switch {
 		case !inGroup && t.isNamed(r, name) && !strings.HasPrefix(name, "*"):
 			elsewhere.Insert(t.groupOf(r))
@@ -109,8 +135,12 @@ func (t target) explainMissing(at spot, served *Served, index int) {
 			baseServed = true
 		case inGroup && isSubresource && strings.HasPrefix(r.Resource, base+"/"):
 			siblings.Insert(r.Resource)
-		case inGroup && !r.isSubresource() && (resembles(name, r.Resource) || resembles(name, r.kind.Kind)):
-			alike.Insert(t.nameOf(r))
+		case inGroup && !r.isSubresource() && (resembles(base, r.Resource) || resembles(base, r.kind.Kind)):
+			if right := t.nameOf(r); isSubresource && len(t.finds(served, right+"/"+subresource)) > 0 {
+				alike.Insert(right + "/" + subresource)
+			} else {
+				alike.Insert(right)
+			}
 		}
 	}
 	// Offline, a group that we know little of may be real, unless it looks like a slip for one that has the name.
@@ -119,6 +149,7 @@ func (t target) explainMissing(at spot, served *Served, index int) {
 			slices.ContainsFunc(elsewhere.UnsortedList(), func(right string) bool { return isSlipFor(group, right) })
 		return served.unreachable.Has(group) || served.offline && !served.complete.Has(group) && !slip
 	})
+	optional := slices.IndexFunc(t.groups, served.lacksOptional)
 	noun := map[bool]string{true: "kind", false: "resource"}[t.byKind]
 	switch {
 	case baseServed:
@@ -127,9 +158,11 @@ func (t target) explainMissing(at spot, served *Served, index int) {
 		nameAt.find("%q is not the name of a served %s, so the rule never applies to it%s", name, noun, likely(sets.List(alike)))
 	case unsure >= 0:
 		nameAt.skip("cannot tell whether the API group %q has %q", t.groups[unsure], name)
+	case optional >= 0:
+		groupsAt.warn("the API group %q is not installed. The rule will apply once it is", t.groups[optional])
 	case len(elsewhere) > 0:
 		groupsAt.find("%q is not in the API group %s, so the rule never applies to it%s", name, quoted(t.groups), likely(sets.List(elsewhere)))
-	case !slices.ContainsFunc(served.resources, func(r resource) bool { return listed(t.groups, t.groupOf(r)) }):
+	case !slices.ContainsFunc(served.resources, t.hasGroupOf):
 		groupsAt.find("the API group %s is not served, so the rule never applies%s", quoted(t.groups), likely(served.similarGroups(t.groups...)))
 	default:
 		nameAt.find("the API group %s has no %s %q, so the rule never applies to it. Correct the name, or install its CRD", quoted(t.groups), noun, name)
@@ -144,7 +177,7 @@ func namesSameThing(served *Served, written, right string) bool {
 }
 
 func (s *Served) similarGroups(written ...string) []string {
-	return slices.DeleteFunc(sets.List(s.complete), func(right string) bool {
+	return slices.DeleteFunc(sets.List(s.complete.Clone().Insert(optionalGroups...)), func(right string) bool {
 		return !slices.ContainsFunc(written, func(group string) bool { return isSlipFor(group, right) })
 	})
 }

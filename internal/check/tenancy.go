@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -24,7 +25,9 @@ func Own(object *unstructured.Unstructured, snapshot *tenancy.Snapshot, served *
 func (c *checker) tenancy(object *unstructured.Unstructured) {
 	at := c.report.about(object)
 	if resource, _ := tenancy.ResourceOf(object.GroupVersionKind().GroupKind()); resource.Version != object.GroupVersionKind().Version {
-		at.field("apiVersion").skip("only %s is read", resource.GroupVersion())
+		if _, served := c.served.resourceOf(object.GroupVersionKind()); served {
+			at.field("apiVersion").skip("only %s is read", resource.GroupVersion())
+		}
 		return
 	}
 	switch at.Kind {
@@ -54,7 +57,7 @@ func (c *checker) tenancy(object *unstructured.Unstructured) {
 
 func decoded[T any](at spot, object *unstructured.Unstructured, check func(*T)) {
 	if value, err := tenancy.Decode[T](object); err != nil {
-		at.field("spec").find("it does not have the shape of its kind, so it grants nothing: %v", err)
+		at.field("spec").find("%s, so it grants nothing: %v", unreadable, err)
 	} else {
 		check(value)
 	}
@@ -72,11 +75,17 @@ func (c *checker) tenant(at spot, tenant *tenancy.TenantObject) {
 	for i, binding := range spec.AdditionalRoleBindings {
 		at := at.item("spec.additionalRoleBindings", i)
 		c.clusterRole(at.field("clusterRoleName"), binding.ClusterRoleName)
-		for j, subject := range binding.Subjects {
-			if subject.Kind == rbacv1.ServiceAccountKind && (strings.Contains(subject.Name, ":") || subject.APIGroup != "") {
-				at.item("subjects", j).find("the API server would refuse this RoleBinding. Give a ServiceAccount its bare name, its namespace, and no apiGroup")
-			}
+		_, faults := binding.Valid()
+		for _, fault := range faults {
+			at.field(fault.Field).find("the API server would refuse a RoleBinding with this, so it has no effect. %s", fault.Reason)
 		}
+	}
+	if len(tenant.Name) > content.LabelValueMaxLength {
+		at.field("metadata.name").find("it is over %d characters, so it cannot be the value of the label %s and the Tenant can have no namespace. Choose a shorter name",
+			content.LabelValueMaxLength, tenancy.TenantLabel)
+	}
+	if quota := spec.NamespaceOptions.Quota; quota != nil && *quota < 1 {
+		at.field("spec.namespaceOptions.quota").find("it must be at least 1. Leave it out for no quota")
 	}
 	if len(spec.NodeSelector) > 0 {
 		c.nodeSelector(at.field("spec.nodeSelector"), &metav1.LabelSelector{MatchLabels: spec.NodeSelector})
@@ -116,7 +125,9 @@ func (c *checker) owner(at spot, owner tenancy.OwnerSpec) {
 func (c *checker) clusterRole(at spot, name string) {
 	usual := []string{"admin", "edit", "view", "cluster-admin", "capsule-namespace-provisioner", "capsule-namespace-deleter"}
 	// The last two come with the chart or with Capsule, and are defaults that nobody wrote.
-	if !c.snapshot.HasClusterRole(name) && !slices.Contains(usual, name) {
+	if !tenancy.IsRoleName(name) {
+		at.find("%q cannot be the name of a ClusterRole, so it is not bound. Write the bare name", name)
+	} else if !c.snapshot.HasClusterRole(name) && !slices.Contains(usual, name) {
 		c.absent(at, "there is no ClusterRole %q, so binding it gives no right. Correct the name, or create it", name)
 	}
 }
@@ -177,13 +188,17 @@ func (c *checker) clusterResources(at spot, rules []tenancy.ClusterResource, mat
 		at := at.item("clusterResources", i)
 		switch {
 		case rule.Selector == nil:
-			at.field("selector").find("with no selector the rule selects nothing. Write {} to select all")
+			at.field("selector").find("with no selector the rule selects nothing. Select by a label, or write {} to select all")
+		case len(rule.Selector.MatchLabels)+len(rule.Selector.MatchExpressions) == 0:
+			at.field("selector").warn("an empty selector selects all of %s here, and nothing in capsule-proxy. If that is not meant, remove the rule or select by a label",
+				quoted(rule.Resources))
 		case matchNodes && slices.Equal(rule.Resources, []string{"nodes"}) && slices.Equal(rule.APIGroups, []string{""}):
 			c.nodeSelector(at.field("selector"), rule.Selector)
 		default:
 			validSelector(at.field("selector"), rule.Selector)
 		}
-		target{groups: rule.APIGroups, names: rule.Resources, namesField: "resources"}.verify(at, c.served, func(at spot, name string, found []resource) {
+		oneOf(at, "operations", rule.Operations, tenancy.List, tenancy.Get)
+		target{groups: rule.APIGroups, names: rule.Resources, namesField: "resources", patterns: true}.verify(at, c.served, func(at spot, name string, found []resource) {
 			if strings.Contains(name, "/") || !slices.ContainsFunc(found, func(r resource) bool { return !r.namespaced }) {
 				at.find("%q is namespaced or a subresource, and this grant covers only cluster-scoped resources. Use RBAC", name)
 			}
@@ -193,12 +208,24 @@ func (c *checker) clusterResources(at spot, rules []tenancy.ClusterResource, mat
 
 func kindGrants(at spot, grants []tenancy.KindGrant, hasPool bool) {
 	for i, grant := range grants {
+		if !slices.Contains(tenancy.SettingKinds(), grant.Kind) {
+			at.item("proxySettings", i).field("kind").find("%q is not a kind here%s", grant.Kind, likely(tenancy.SettingKinds()))
+		}
+		oneOf(at.item("proxySettings", i), "operations", grant.Operations, tenancy.List, tenancy.Update, tenancy.Delete)
 		switch at := at.item("proxySettings", i).field("operations"); {
 		case !slices.Contains(grant.Operations, tenancy.Update) && !slices.Contains(grant.Operations, tenancy.Delete):
 		case grant.Kind != "Nodes":
 			at.find("the proxy grants no write to %s, so only List has an effect. Use RBAC", grant.Kind)
 		case !hasPool:
 			at.find("Update and Delete hold only in the tenant's pool, and it has none. Set spec.nodeSelector")
+		}
+	}
+}
+
+func oneOf(at spot, field string, given []tenancy.Operation, known ...tenancy.Operation) {
+	for i, operation := range given {
+		if !slices.Contains(known, operation) {
+			at.item(field, i).find("%q is not an operation here. Write one of %q", operation, known)
 		}
 	}
 }

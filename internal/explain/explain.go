@@ -53,14 +53,14 @@ func (e *Explainer) Overview(ctx context.Context) (string, error) {
 			tenants = append(tenants, fmt.Sprintf("%s: owned as %s, by %s", tenant.Name, owner.Subject, owner.Source))
 		}
 	}
-	seen, _ := who.Grant(tenancy.Namespaces.GroupResource(), tenancy.List)
+	seen, _ := who.Grant(tenancy.Namespaces, tenancy.List)
 	for name, set := range who.Snapshot.Namespaces() {
 		if term, ok := seen.Match(name, set); ok {
 			namespaces = append(namespaces, name+": by "+term.Source)
 		}
 	}
 	slices.Sort(namespaces)
-	pools, _ := who.Grant(tenancy.Nodes.GroupResource(), tenancy.List)
+	pools, _ := who.Grant(tenancy.Nodes, tenancy.List)
 	for _, name := range sets.List(who.Snapshot.NodeNames(pools)) {
 		term, _ := pools.Match(name, who.Snapshot.NodeLabels(name))
 		nodes = append(nodes, name+": by "+term.Source)
@@ -97,9 +97,9 @@ func (e *Explainer) grants(ctx context.Context) (lines []string, err error) {
 		if kind.Namespaced {
 			continue
 		}
-		listed, _ := e.Caller.Grant(kind.GroupResource(), tenancy.List)
+		listed, _ := e.Caller.Grant(kind.GroupVersionResource, tenancy.List)
 		for _, operation := range []tenancy.Operation{tenancy.List, tenancy.Get, tenancy.Update, tenancy.Delete} {
-			selection, _ := e.Caller.Grant(kind.GroupResource(), operation)
+			selection, _ := e.Caller.Grant(kind.GroupVersionResource, operation)
 			for _, term := range selection {
 				// Listing implies getting.
 				if operation != tenancy.Get || !slices.ContainsFunc(listed, func(t tenancy.Term) bool { return t.Source == term.Source }) {

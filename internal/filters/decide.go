@@ -70,7 +70,8 @@ func whole(reason string) Decision { return Decision{Action: Forward, Reason: re
 
 // Decide returns Deny with any error.
 func (d Decider) Decide(ctx context.Context, who *Caller, r Request) (Decision, error) {
-	if source, named := who.Administrator(); named {
+	// A manager is never restricted, but may lack the RBAC to see the tenants.
+	if source, named := who.Administrator(); named && (!r.Filterable() || !who.Manager()) {
 		decision := forward("an administrator by " + source)
 		decision.Whole = r.Filterable() && who.TenantUser()
 		return decision, nil
@@ -148,11 +149,11 @@ func grantedView(who *Caller, r Request) (View, bool) {
 	if r.isNodeLease() {
 		view.Namespace = r.Namespace
 	} else {
-		view.Selection, granted = who.Grant(r.GroupResource(), operation)
+		view.Selection, granted = who.Grant(r.GroupVersionResource, operation)
 	}
 	// Leases and metrics go by their node's name. Their own labels need not be the node's.
 	if r.isNodeLease() || r.GroupResource() == nodeMetrics {
-		if pools, ok := who.Grant(nodes, operation); ok {
+		if pools, ok := who.Grant(tenancy.Nodes, operation); ok {
 			view.Selection = append(view.Selection, tenancy.Term{Names: who.Snapshot.NodeNames(pools), Source: "the nodes that the caller sees"})
 			view.Changed, granted = who.NodeNamesChanged(), true
 		}
@@ -164,7 +165,7 @@ func grantedView(who *Caller, r Request) (View, bool) {
 // and the API server quotes the whole object in some errors, before admission can refuse.
 func (d Decider) namespaceWrite(ctx context.Context, who *Caller, r Request) (Decision, error) {
 	set, exists := who.Snapshot.NamespaceLabels(r.Name)
-	seen, _ := who.Grant(namespaces, tenancy.Get)
+	seen, _ := who.Grant(tenancy.Namespaces, tenancy.Get)
 	home := who.Home()
 	if !who.Snapshot.Options().Standalone || !exists || seen.Matches(r.Name, set) || home != nil && home == who.Snapshot.TenantOf(r.Name) {
 		return forward("RBAC and admission decide"), nil
@@ -180,9 +181,9 @@ func (d Decider) nodeWrite(ctx context.Context, who *Caller, r Request) (Decisio
 	switch {
 	case r.Subresource != "":
 	case r.Verb == "update" || r.Verb == "patch":
-		decision.Nodes, _ = who.Grant(nodes, tenancy.Update)
+		decision.Nodes, _ = who.Grant(tenancy.Nodes, tenancy.Update)
 	case r.Verb == "delete":
-		decision.Nodes, _ = who.Grant(nodes, tenancy.Delete)
+		decision.Nodes, _ = who.Grant(tenancy.Nodes, tenancy.Delete)
 	}
 	var err error
 	if decision.Restricted, err = d.Restricted(ctx, who); err != nil {

@@ -21,7 +21,11 @@ import (
 	"github.com/tenantgate/tenantgate/internal/serving"
 )
 
-const name = "tenantgate"
+const (
+	name = "tenantgate"
+	// externalCAKey is in the chart's ConfigMap if something else ends TLS at the published URL. Empty, it means the system's CAs.
+	externalCAKey = "external-ca.crt"
+)
 
 // Options say where the proxy is, and whom to log in as.
 type Options struct {
@@ -56,8 +60,9 @@ func Build(ctx context.Context, current *api.Config, options Options) (*api.Conf
 			return nil, fmt.Errorf("--service-account %s: %w", options.ServiceAccount, err)
 		}
 	}
-	// An exec plugin may be configured through the cluster's entry.
-	cluster.Extensions = current.Clusters[from.Cluster].Extensions
+	// How this machine reaches the network stays the same, and an exec plugin may be configured through the extensions.
+	entry := current.Clusters[from.Cluster]
+	cluster.ProxyURL, cluster.DisableCompression, cluster.Extensions = entry.ProxyURL, entry.DisableCompression, entry.Extensions
 	return &api.Config{
 		Clusters:       map[string]*api.Cluster{name: cluster},
 		AuthInfos:      map[string]*api.AuthInfo{name: login},
@@ -89,13 +94,25 @@ func (o Options) cluster(ctx context.Context, client kubernetes.Interface) (*api
 			return nil, fmt.Errorf("--configmap %s: %w; name the right one, or pass --server and --certificate-authority", o.ConfigMap, err)
 		}
 		if cluster.Server = cmp.Or(o.Server, published.Data["server"]); o.CAFile == "" {
-			cluster.CertificateAuthorityData = []byte(published.Data[serving.CAKey])
+			cluster.CertificateAuthorityData = []byte(publishedCA(published.Data, cluster.Server))
 		}
 	}
 	if server, err := url.Parse(cluster.Server); err != nil || server.Scheme != "https" || server.Host == "" {
 		return nil, fmt.Errorf("--server must be an https URL, not %q", cluster.Server)
 	}
 	return cluster, nil
+}
+
+// publishedCA returns the proxy's own for another host than the published one, such as its Service's.
+func publishedCA(published map[string]string, server string) string {
+	host := func(text string) string {
+		parsed, _ := url.Parse(text)
+		return cmp.Or(parsed, &url.URL{}).Hostname()
+	}
+	if external, ok := published[externalCAKey]; ok && (host(server) == host(published["server"]) || published[serving.CAKey] == "") {
+		return external
+	}
+	return published[serving.CAKey]
 }
 
 func (o Options) accountLogin(ctx context.Context, client kubernetes.Interface) (*api.AuthInfo, string, error) {

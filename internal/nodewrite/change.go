@@ -24,6 +24,11 @@ func (a *attempt) change(ctx context.Context) (*http.Response, error) {
 		return nil, negotiation.NewUnsupportedMediaTypeError([]string{string(types.ApplyYAMLPatchType)})
 	}
 	next, err := a.trial(ctx, a.Original)
+	if a.Strip && a.old != nil && deniedByWebhook(err) && a.stripFirst(types.PatchType(contentType)) {
+		if next, err = a.trial(ctx, a.Original); apierrors.IsConflict(err) {
+			return nil, errNodeChanged
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -31,9 +36,7 @@ func (a *attempt) change(ctx context.Context) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, change := range dropped {
-		a.warn(change.String() + ", so that change was dropped")
-	}
+	a.warnDropped(dropped)
 	if types.PatchType(contentType) == types.ApplyYAMLPatchType && a.old != nil {
 		return a.apply(ctx, dropped)
 	}
@@ -48,6 +51,12 @@ func (a *attempt) change(ctx context.Context) (*http.Response, error) {
 		return nil, err
 	}
 	return a.commit(ctx, request)
+}
+
+func (a *attempt) warnDropped(dropped []filters.ProtectedChange) {
+	for _, change := range dropped {
+		a.warn(change.String() + ", so that change was dropped")
+	}
 }
 
 // judge returns the changes to drop, or why the write is refused.
@@ -88,14 +97,8 @@ func (a *attempt) requestFor(next *unstructured.Unstructured) (request upstream.
 // apply stays an apply, so that the caller's field manager owns what it sets. The configuration
 // that is sent is the very one that was tried.
 func (a *attempt) apply(ctx context.Context, dropped []filters.ProtectedChange) (*http.Response, error) {
-	configuration, request := &unstructured.Unstructured{}, a.Original
-	data, err := yaml.YAMLToJSON(request.Body)
-	if err != nil || configuration.UnmarshalJSON(data) != nil {
-		return nil, apierrors.NewBadRequest("the configuration to apply is not a Node")
-	}
-	filters.Strip(a.old, configuration, dropped)
-	configuration.SetResourceVersion(a.old.GetResourceVersion())
-	if request.Body, err = configuration.MarshalJSON(); err != nil {
+	request, err := a.strippedApply(dropped)
+	if err != nil {
 		return nil, err
 	}
 	next, err := a.trial(ctx, request)
@@ -109,4 +112,16 @@ func (a *attempt) apply(ctx context.Context, dropped []filters.ProtectedChange) 
 		return nil, err
 	}
 	return a.commit(ctx, request)
+}
+
+func (a *attempt) strippedApply(dropped []filters.ProtectedChange) (upstream.Request, error) {
+	configuration, request := &unstructured.Unstructured{}, a.Original
+	data, err := yaml.YAMLToJSON(request.Body)
+	if err != nil || configuration.UnmarshalJSON(data) != nil {
+		return request, apierrors.NewBadRequest("the configuration to apply is not a Node")
+	}
+	filters.Strip(a.old, configuration, dropped)
+	configuration.SetResourceVersion(a.old.GetResourceVersion())
+	request.Body, err = configuration.MarshalJSON()
+	return request, err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -22,8 +24,8 @@ import (
 	"github.com/tenantgate/tenantgate/internal/views"
 )
 
-// usableWait bounds how long the answer to a new namespace is held back.
-const usableWait = 3 * time.Second
+// usableWait bounds how long the answer to a new namespace is held back. Load balancers commonly wait for 30 seconds.
+const usableWait = 25 * time.Second
 
 func mayCreateNamespace(x *exchange) bool {
 	asked := x.attributes()
@@ -32,7 +34,7 @@ func mayCreateNamespace(x *exchange) bool {
 }
 
 // awaitNamespace holds a 201 until the owner's rights in the namespace work, since tools write into it at once.
-// The namespace exists either way, so running out of time changes nothing in the answer.
+// The namespace exists either way, so running out of time only adds a warning.
 func (p *proxy) awaitNamespace(x *exchange, response *http.Response) error {
 	if response.StatusCode != http.StatusCreated {
 		return nil
@@ -48,8 +50,9 @@ func (p *proxy) awaitNamespace(x *exchange, response *http.Response) error {
 	if tenant == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(x.Context(), usableWait)
+	ctx, cancel := context.WithDeadline(x.Context(), usableDeadline(x))
 	defer cancel()
+	defer context.AfterFunc(p.Draining, cancel)()
 	var roles []string
 	for _, owner := range x.caller.Entries(tenant) {
 		roles = append(roles, owner.ClusterRoles...)
@@ -67,7 +70,24 @@ func (p *proxy) awaitNamespace(x *exchange, response *http.Response) error {
 			})
 		}
 	}
+	if ctx.Err() != nil {
+		warning, _ := utilnet.NewWarningHeader(299, "", fmt.Sprintf(
+			"namespace %q was created, but your RoleBindings are not there yet. If a request in it is forbidden, try again in a moment", namespace.Name))
+		response.Header.Add("Warning", warning)
+	}
 	return nil
+}
+
+// usableDeadline leaves time to answer before the client's timeout, and before ours.
+func usableDeadline(x *exchange) time.Time {
+	limit := usableWait
+	if timeout, err := time.ParseDuration(x.URL.Query().Get("timeout")); err == nil && timeout > 0 {
+		limit = min(limit, timeout/4*3)
+	}
+	if deadline, ok := x.Context().Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/4*3)
+	}
+	return time.Now().Add(limit)
 }
 
 // firstRight returns one thing that a ClusterRole allows.

@@ -1,6 +1,8 @@
 package tenancy
 
 import (
+	"encoding/json"
+
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -67,7 +69,9 @@ type TenantSpec struct {
 	} `json:"permissions"`
 	NodeSelector           map[string]string       `json:"nodeSelector"`
 	AdditionalRoleBindings []AdditionalRoleBinding `json:"additionalRoleBindings"`
-	NamespaceOptions       struct {
+	// Rules are Capsule's to enforce. Our CRD does not validate them, so a fault there must not spoil the rest.
+	Rules            json.RawMessage `json:"rules"`
+	NamespaceOptions struct {
 		Quota *int `json:"quota"`
 		ForbiddenMetadata
 	} `json:"namespaceOptions"`

@@ -96,8 +96,12 @@ func (w *Standing) NamespacesChanged(namespaces []string) time.Time {
 	for _, tenant := range w.Owned {
 		at = w.Snapshot.latest(at, topic{about: tenantNamespaces, name: tenant.Name})
 	}
-	_, shared := w.shared(Namespaces.GroupResource(), List)
-	if _, global := w.global(Namespaces.GroupResource(), List); shared || global {
+	for place, m := range w.mentions() {
+		if !m.isBinding {
+			at = w.Snapshot.latest(at, topic{about: tenantNamespaces, name: place.tenant.Name})
+		}
+	}
+	if _, global := w.global(Namespaces, List); global || w.Manager() {
 		at = w.Snapshot.latest(at, topic{about: namespaceLabels})
 	}
 	for _, namespace := range namespaces {

@@ -62,6 +62,16 @@ func ResourceOf(kind schema.GroupKind) (schema.GroupVersionResource, bool) {
 	return source.resource, ok && kind.Group == Group
 }
 
+// Kinds returns those of Capsule's kinds that we read, each at the version that we read.
+func Kinds() (kinds []schema.GroupVersionKind) {
+	for _, source := range sources {
+		if source.resource.Group == Group {
+			kinds = append(kinds, source.resource.GroupVersion().WithKind(source.kind))
+		}
+	}
+	return kinds
+}
+
 // With returns the snapshot as it would be once the objects were applied.
 func (s *Snapshot) With(objects ...*unstructured.Unstructured) *Snapshot {
 	next := *s

@@ -51,6 +51,16 @@ func settingFor(resource schema.GroupResource) string {
 	return ""
 }
 
+// SettingKinds returns the kinds that proxySettings can name.
+func SettingKinds() (names []string) {
+	for _, kind := range kinds {
+		if kind.setting != "" {
+			names = append(names, kind.setting)
+		}
+	}
+	return names
+}
+
 func labelled(t *Tenant) (Selection, bool) {
 	requirement, ok := labelIn(TenantLabel, t.Name)
 	if !ok {

@@ -2,7 +2,9 @@ package tenancy
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,7 +22,7 @@ type rule struct {
 func compileRules(specs []ClusterResource, source string) []rule {
 	var rules []rule
 	for i, spec := range specs {
-		list := spec.Operations == nil || slices.Contains(spec.Operations, List)
+		list := len(spec.Operations) == 0 || slices.Contains(spec.Operations, List)
 		if selector, ok := requirementsOf(spec.Selector); ok && (list || slices.Contains(spec.Operations, Get)) {
 			rules = append(rules, rule{spec.APIGroups, spec.Resources, list, selector, fmt.Sprintf("%s.clusterResources[%d]", source, i)})
 		}
@@ -28,10 +30,20 @@ func compileRules(specs []ClusterResource, source string) []rule {
 	return rules
 }
 
-func (r rule) covers(resource schema.GroupResource, operation Operation) bool {
+func (r rule) covers(resource schema.GroupVersionResource, operation Operation) bool {
 	return (operation == Get || operation == List && r.list) &&
-		(slices.Contains(r.groups, resource.Group) || slices.Contains(r.groups, "*")) &&
-		(slices.Contains(r.resources, resource.Resource) || slices.Contains(r.resources, "*"))
+		(slices.Contains(r.resources, resource.Resource) || slices.Contains(r.resources, "*")) &&
+		slices.ContainsFunc(r.groups, func(entry string) bool { return MatchesAPIGroup(entry, resource.GroupVersion()) })
+}
+
+// MatchesAPIGroup tests an entry of clusterResources' apiGroups: GROUP or GROUP/VERSION, in which * stands for any text.
+func MatchesAPIGroup(entry string, served schema.GroupVersion) bool {
+	matches := func(pattern, text string) bool {
+		matched, _ := path.Match(pattern, text)
+		return matched && !strings.ContainsAny(pattern, `?[\`)
+	}
+	group, version, hasVersion := strings.Cut(entry, "/")
+	return matches(group, served.Group) && (!hasVersion || matches(version, served.Version))
 }
 
 // share is what an entry of a ProxySetting or GlobalProxySettings asks for, for one subject.
@@ -72,7 +84,7 @@ func compileGlobalSettings(object *GlobalSettingsObject) globalSettings {
 			settings.rules[subject] = append(settings.rules[subject], rules...)
 		}
 		for _, rule := range rules {
-			if rule.covers(Nodes.GroupResource(), Get) {
+			if rule.covers(Nodes, Get) {
 				for _, requirement := range rule.selector {
 					settings.nodeKeys.Keys = append(settings.nodeKeys.Keys, requirement.Key())
 				}

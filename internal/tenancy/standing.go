@@ -1,11 +1,13 @@
 package tenancy
 
 import (
+	"fmt"
 	"iter"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -111,19 +113,41 @@ func (w *Standing) mentions() iter.Seq2[place, mention] {
 
 // Grant returns the objects of a cluster-scoped kind that tenancy lets the user act on,
 // and false if nothing grants them the kind.
-func (w *Standing) Grant(resource schema.GroupResource, operation Operation) (selection Selection, granted bool) {
+func (w *Standing) Grant(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
 	add := func(more Selection, ok bool) {
 		selection, granted = append(selection, more...), granted || ok
 	}
 	for _, tenant := range w.Owned {
-		add(tenant.grant(resource, operation, w.Entries(tenant)))
+		add(tenant.grant(resource.GroupResource(), operation, w.Entries(tenant)))
 	}
 	add(w.shared(resource, operation))
 	add(w.global(resource, operation))
-	if resource == Namespaces.GroupResource() && isRead(operation) {
+	if isRead(operation) {
+		add(w.managed(resource.GroupResource()))
+	}
+	if resource.GroupResource() == Namespaces.GroupResource() && isRead(operation) {
 		add(w.memberships())
 	}
 	return selection, granted
+}
+
+// Manager reports whether the configuration's spec.administrators names the user.
+func (w *Standing) Manager() bool {
+	return slices.ContainsFunc(w.Snapshot.config.Managers, func(manager Subject) bool { return slices.Contains(w.subjects, manager) })
+}
+
+// managed returns what a manager reads: every Tenant, and every namespace that is labelled for one.
+func (w *Standing) managed(resource schema.GroupResource) (Selection, bool) {
+	if resource != Namespaces.GroupResource() && resource != Tenants.GroupResource() || !w.Manager() {
+		return nil, false
+	}
+	term := Term{Source: fmt.Sprintf("CapsuleConfiguration %q spec.administrators", w.Snapshot.options.ConfigurationName)}
+	if resource == Namespaces.GroupResource() {
+		term.Labels, _ = requirementsOf(&metav1.LabelSelector{
+			MatchExpressions: []metav1.LabelSelectorRequirement{{Key: TenantLabel, Operator: metav1.LabelSelectorOpExists}},
+		})
+	}
+	return Selection{term}, true
 }
 
 func isRead(operation Operation) bool { return operation == Get || operation == List }
@@ -153,8 +177,9 @@ func (t *Tenant) grant(resource schema.GroupResource, operation Operation, entri
 }
 
 // shared returns what ProxySettings pass on, cut down to what each one's tenant grants its owners.
-func (w *Standing) shared(resource schema.GroupResource, operation Operation) (selection Selection, granted bool) {
-	setting, asked := settingFor(resource), operation
+// Each subject gets the tenant's namespaces.
+func (w *Standing) shared(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
+	setting, asked := settingFor(resource.GroupResource()), operation
 	if operation == Get {
 		asked = List
 	}
@@ -163,12 +188,13 @@ func (w *Standing) shared(resource schema.GroupResource, operation Operation) (s
 			if share.subject != at.subject {
 				continue
 			}
-			limit, ok := at.tenant.grant(resource, operation, at.tenant.Owners)
+			limit, ok := at.tenant.grant(resource.GroupResource(), operation, at.tenant.Owners)
 			if !ok {
 				continue
 			}
-			if setting != "" && allows(share.kinds, setting, asked) {
+			if resource.GroupResource() == Namespaces.GroupResource() || setting != "" && allows(share.kinds, setting, asked) {
 				selection, granted = append(selection, limit.within(nil, share.source)...), true
+				continue
 			}
 			for _, rule := range share.rules {
 				if rule.covers(resource, operation) {
@@ -180,7 +206,7 @@ func (w *Standing) shared(resource schema.GroupResource, operation Operation) (s
 	return selection, granted
 }
 
-func (w *Standing) global(resource schema.GroupResource, operation Operation) (selection Selection, granted bool) {
+func (w *Standing) global(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
 	for _, settings := range w.Snapshot.globalSettings {
 		for _, subject := range w.subjects {
 			for _, rule := range settings.rules[subject] {
@@ -225,13 +251,13 @@ func (w *Standing) SeesNamespace(name string) bool {
 		return true
 	}
 	set, exists := w.Snapshot.NamespaceLabels(name)
-	selection, _ := w.Grant(Namespaces.GroupResource(), List)
+	selection, _ := w.Grant(Namespaces, List)
 	return exists && selection.Matches(name, set)
 }
 
 // Namespaces returns the sorted names of the namespaces that the user sees.
 func (w *Standing) Namespaces() []string {
-	selection, _ := w.Grant(Namespaces.GroupResource(), List)
+	selection, _ := w.Grant(Namespaces, List)
 	var names []string
 	for _, term := range selection {
 		// The index keeps the cost to the size of the tenant.

@@ -67,7 +67,7 @@ func TestEditsEqualARebuild(t *testing.T) {
 	}
 	view := func(s *Snapshot, u user.Info) string {
 		who := s.Standing(u)
-		nodes, granted := who.Grant(Nodes.GroupResource(), List)
+		nodes, granted := who.Grant(Nodes, List)
 		return fmt.Sprint(who.Namespaces(), nodes, granted, who.TenantUser())
 	}
 	snapshot, latest := Empty(Options{}), map[string]*unstructured.Unstructured{}
@@ -105,10 +105,10 @@ func TestOneBadTenantRestrictsItsOwnersAndGrantsNothing(t *testing.T) {
 	good := Empty(Options{}).With(object(t, `{%s, metadata: {name: good}, spec: {owners: [{kind: User, name: ann}], nodeSelector: {pool: a}}}`, tenantHead))
 	s := good.With(object(t, `{%s, metadata: {name: bad}, spec: {cordoned: maybe, owners: [{kind: User, name: ben}], nodeSelector: {pool: b}}}`, tenantHead))
 	ben := s.Standing(&user.DefaultInfo{Name: "ben"})
-	if nodes, _ := ben.Grant(Nodes.GroupResource(), List); !ben.TenantUser() || len(nodes) > 0 {
+	if nodes, _ := ben.Grant(Nodes, List); !ben.TenantUser() || len(nodes) > 0 {
 		t.Errorf("ben is restricted: %t, and sees %q", ben.TenantUser(), nodes)
 	}
-	if nodes, _ := s.Standing(&user.DefaultInfo{Name: "ann"}).Grant(Nodes.GroupResource(), List); nodes.String() != "pool=a" {
+	if nodes, _ := s.Standing(&user.DefaultInfo{Name: "ann"}).Grant(Nodes, List); nodes.String() != "pool=a" {
 		t.Errorf("ann sees %q", nodes)
 	}
 	for pool, broken := range map[string]bool{"a": false, "b": true} {

@@ -23,7 +23,7 @@ type Tenant struct {
 	pool     Selection
 	nodeKeys Protection
 	grants   map[schema.GroupResource]Selection
-	// invited are the subjects of additionalRoleBindings.
+	// invited are the subjects of additionalRoleBindings and of its rules' bindings.
 	invited sets.Set[Subject]
 	// since is a resourceVersion from which it has had this spec and these owners.
 	since uint64
@@ -51,7 +51,7 @@ func (t *Tenant) nodeSelector() map[string]string {
 func (t *Tenant) DeletesNamespaces() bool { return t.Annotations[DeleteWithTenant] == "true" }
 
 func (s *Snapshot) compileTenant(object *TenantObject, decodeErr error) *Tenant {
-	t := &Tenant{TenantObject: object, Err: decodeErr, invited: sets.New[Subject](), since: max(s.editing, resourceVersionOf(object))}
+	t := &Tenant{TenantObject: object, Err: decodeErr, invited: object.Spec.invited(), since: max(s.editing, resourceVersionOf(object))}
 	name := t.String()
 	t.Owners = s.resolveOwners(t)
 	t.NamespaceKeys = t.Spec.NamespaceOptions.protection(name + " spec.namespaceOptions").Join(unreadable(name, decodeErr))
@@ -60,9 +60,6 @@ func (s *Snapshot) compileTenant(object *TenantObject, decodeErr error) *Tenant 
 		if requirements, ok := requirementsOf(&metav1.LabelSelector{MatchLabels: t.Spec.NodeSelector}); ok {
 			t.pool = Selection{{Labels: requirements, Source: name + " spec.nodeSelector"}}
 		}
-	}
-	for _, binding := range t.Spec.AdditionalRoleBindings {
-		t.invited.Insert(bound(binding.Subjects, "")...)
 	}
 	if decodeErr == nil {
 		t.grants = map[schema.GroupResource]Selection{}
@@ -82,8 +79,8 @@ func (s *Snapshot) resolveOwners(t *Tenant) []Owner {
 		if !ok {
 			return
 		}
-		roles := spec.ClusterRoles
-		if roles == nil {
+		roles := slices.DeleteFunc(slices.Clone(spec.ClusterRoles), func(role string) bool { return !IsRoleName(role) })
+		if spec.ClusterRoles == nil {
 			roles = []string{"admin", "capsule-namespace-deleter"}
 		}
 		owners = append(owners, Owner{Subject: subject, ClusterRoles: roles, Source: source, grants: spec.ProxySettings})

@@ -1,6 +1,7 @@
 package upkeep
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -106,9 +108,11 @@ func (a *audit) run(ctx context.Context, snapshot *tenancy.Snapshot) (err error)
 	}
 	results, byKind := map[types.UID]audited{}, map[string]int{}
 	for _, object := range objects {
-		var problems []string
+		var problems, unreadable []string
 		for _, finding := range check.Own(object, snapshot, a.served) {
-			problems = append(problems, finding.Field+": "+finding.Message)
+			if problems = append(problems, finding.Field+": "+finding.Message); finding.Unreadable() {
+				unreadable = append(unreadable, finding.Message)
+			}
 		}
 		for _, problem := range problems[:min(len(problems), maxEvents)] {
 			if !slices.Contains(a.last[object.GetUID()].problems, problem) {
@@ -117,17 +121,33 @@ func (a *audit) run(ctx context.Context, snapshot *tenancy.Snapshot) (err error)
 		}
 		results[object.GetUID()] = audited{object.GetGeneration(), problems}
 		byKind[object.GetKind()] += len(problems)
-		// Beside Capsule, the status is not ours to write.
-		if resource, _ := tenancy.ResourceOf(object.GroupVersionKind().GroupKind()); snapshot.Options().Standalone {
-			client := a.clients.Dynamic.Resource(resource).Namespace(object.GetNamespace())
-			// After a conflict a newer snapshot is on its way.
-			if failed := UpdateStatus(ctx, client, object, nil, Condition("RulesValid", "RuleCannotWork", problems)); failed != nil &&
-				!apierrors.IsConflict(failed) && !apierrors.IsNotFound(failed) {
-				err = failed
-			}
+		// After a conflict a newer snapshot is on its way.
+		if failed := a.report(ctx, snapshot, object, problems, unreadable); !apierrors.IsConflict(failed) && !apierrors.IsNotFound(failed) {
+			err = cmp.Or(err, failed)
 		}
 	}
 	a.last = results
 	a.count(byKind)
 	return err
+}
+
+func (a *audit) report(ctx context.Context, snapshot *tenancy.Snapshot, object *unstructured.Unstructured, problems, unreadable []string) error {
+	resource, _ := tenancy.ResourceOf(object.GroupVersionKind().GroupKind())
+	client, valid := a.clients.Dynamic.Resource(resource).Namespace(object.GetNamespace()), Condition("RulesValid", "RuleCannotWork", problems)
+	switch {
+	case !snapshot.Options().Standalone && resource != tenancy.ProxySettings && resource != tenancy.GlobalProxySettings:
+		// Capsule writes these.
+		return nil
+	case resource == tenancy.Tenants:
+		// The reconciler writes the rest.
+		return UpdateStatus(ctx, client, object, nil, valid)
+	}
+	return UpdateStatus(ctx, client, object, func(status *Status) {
+		// A capsule-proxy may run beside us, and words it differently.
+		if status.ObservedGeneration != object.GetGeneration() || !meta.IsStatusConditionTrue(status.Conditions, ready) {
+			condition := Condition(ready, "Unreadable", unreadable)
+			condition.ObservedGeneration, status.ObservedGeneration = object.GetGeneration(), object.GetGeneration()
+			meta.SetStatusCondition(&status.Conditions, condition)
+		}
+	}, valid)
 }

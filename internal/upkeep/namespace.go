@@ -99,7 +99,7 @@ func desiredBindings(namespace string, tenant *tenancy.Tenant) map[string]*rbacv
 			bind(tenancy.OwnersBinding, role, owner.RBAC())
 		}
 	}
-	for _, additional := range tenant.Spec.AdditionalRoleBindings {
+	for _, additional := range tenant.Spec.RoleBindings() {
 		binding := bind("tenantgate:additional", additional.ClusterRoleName, additional.Subjects...)
 		maps.Copy(binding.Labels, additional.Labels)
 		maps.Copy(binding.Annotations, additional.Annotations)

@@ -17,15 +17,20 @@ import (
 	"github.com/tenantgate/tenantgate/internal/tenancy"
 )
 
-// maxMessage is well under what a condition may hold.
-const maxMessage = 4096
+const (
+	// maxMessage is well under what a condition may hold.
+	maxMessage = 4096
+	// ready is the condition of an object that has been read.
+	ready = "Ready"
+)
 
 // Status is the part of an object's status that we write. The fields after Conditions are a Tenant's.
 type Status struct {
-	Conditions []metav1.Condition `json:"conditions"`
-	State      string             `json:"state,omitempty"`
-	Size       *int               `json:"size,omitempty"`
-	Namespaces *[]string          `json:"namespaces,omitempty"`
+	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+	Conditions         []metav1.Condition `json:"conditions"`
+	State              string             `json:"state,omitempty"`
+	Size               *int               `json:"size,omitempty"`
+	Namespaces         *[]string          `json:"namespaces,omitempty"`
 }
 
 // Condition is true when there are no problems, and otherwise lists them.
@@ -74,7 +79,8 @@ func (t *term) reconcileStatus(ctx context.Context, snapshot *tenancy.Snapshot, 
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	if err != nil {
+	// After an edit, a newer snapshot is on its way.
+	if err != nil || object.GetGeneration() != tenant.Generation {
 		return err
 	}
 	var unenforced, unreadable []string
@@ -87,8 +93,16 @@ func (t *term) reconcileStatus(ctx context.Context, snapshot *tenancy.Snapshot, 
 	err = UpdateStatus(ctx, client, object, func(status *Status) {
 		namespaces := append([]string{}, snapshot.NamespacesOf(name)...)
 		status.State, status.Size, status.Namespaces = stateOf(tenant), new(len(namespaces)), &namespaces
-	}, Condition("Ready", "Unreadable", unreadable), Condition("Enforced", "NeedsCapsule", unenforced))
+		status.ObservedGeneration = tenant.Generation
+	}, Condition(ready, "Unreadable", unreadable), Condition("Enforced", "NeedsCapsule", unenforced), cordoned(tenant))
 	return errors.Join(err, t.Quota.settle(ctx, tenant))
+}
+
+func cordoned(tenant *tenancy.Tenant) metav1.Condition {
+	if tenant.Spec.Cordoned {
+		return metav1.Condition{Type: "Cordoned", Status: metav1.ConditionTrue, Reason: "Cordoned", Message: "spec.cordoned is true"}
+	}
+	return metav1.Condition{Type: "Cordoned", Status: metav1.ConditionFalse, Reason: "Active"}
 }
 
 func stateOf(tenant *tenancy.Tenant) string {

@@ -5,27 +5,42 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
+	"k8s.io/client-go/util/cert"
 )
 
-// watchWindow is how much of a watch waits in our memory while its client does not read.
-const watchWindow = 64 << 10
+const (
+	// watchWindow is how much of a watch waits in our memory while its client does not read.
+	watchWindow = 64 << 10
+	caPeriod    = 2 * time.Second
+)
 
 // Client reaches one API server.
 type Client struct {
-	server *url.URL
+	server  *url.URL
+	config  *rest.Config
+	current atomic.Pointer[connections]
+	token   *tokenFile
+	observe func()
+}
+
+// connections are made again when the cluster's CA file changes. Those that are open stay.
+type connections struct {
 	// bare holds no credential of ours, so a request over it can do only what its own token allows.
 	bare, own transports
-	token     *tokenFile
-	observe   func()
+	ca        []byte
 }
 
 // transports has one of each protocol. Short requests are cheaper over pooled HTTP/1.1, and upgrades need it;
@@ -38,20 +53,38 @@ func New(config *rest.Config, observe func()) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{server: server, observe: observe}
-	if c.bare, err = newTransports(rest.AnonymousClientConfig(config)); err != nil {
-		return nil, err
-	}
-	own := rest.CopyConfig(config)
-	if path := own.BearerTokenFile; path != "" {
+	c := &Client{server: server, config: rest.CopyConfig(config), observe: observe}
+	if path := config.BearerTokenFile; path != "" {
 		if c.token, err = openTokenFile(path); err != nil {
 			return nil, err
 		}
-		own.BearerToken, own.BearerTokenFile = "", ""
+		c.config.BearerToken, c.config.BearerTokenFile = "", ""
+	}
+	return c, c.connect()
+}
+
+// connect does nothing while the CA is the same, and changes nothing if it fails.
+func (c *Client) connect() (err error) {
+	own, next := rest.CopyConfig(c.config), &connections{}
+	if own.CAFile != "" && len(own.CAData) == 0 {
+		if own.CAData, err = os.ReadFile(own.CAFile); err == nil {
+			_, err = cert.ParseCertsPEM(own.CAData)
+		}
+	}
+	if last := c.current.Load(); err != nil || last != nil && bytes.Equal(last.ca, own.CAData) {
+		return err
+	}
+	next.ca = own.CAData
+	if next.bare, err = newTransports(rest.AnonymousClientConfig(own)); err != nil {
+		return err
+	}
+	if c.token != nil {
 		own.Wrap(transport.TokenSourceWrapTransport(c.token))
 	}
-	c.own, err = newTransports(own)
-	return c, err
+	if next.own, err = newTransports(own); err == nil {
+		c.current.Store(next)
+	}
+	return err
 }
 
 func newTransports(config *rest.Config) (transports, error) {
@@ -90,11 +123,16 @@ func newTransports(config *rest.Config) (transports, error) {
 	return transports{pooled, multiplexed}, err
 }
 
-// Run follows the token file, if there is one, until the context ends.
+// Run follows the token file and the CA file until the context ends.
 func (c *Client) Run(ctx context.Context) {
 	if c.token != nil {
-		c.token.follow(ctx, c.accepts)
+		go c.token.follow(ctx, c.accepts)
 	}
+	wait.UntilWithContext(ctx, func(context.Context) {
+		if err := c.connect(); err != nil {
+			slog.Warn("cannot read the cluster's CA again, so the last one stays", "error", err)
+		}
+	}, caPeriod)
 }
 
 func (c *Client) accepts(ctx context.Context, token string) bool {
@@ -116,7 +154,7 @@ type ownTransport struct{ *Client }
 
 func (t ownTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	t.observe()
-	return t.own.multiplexed.RoundTrip(r)
+	return t.current.Load().own.multiplexed.RoundTrip(r)
 }
 
 // Aim points a URL's path at the API server.
@@ -131,9 +169,9 @@ func (c *Client) Aim(u *url.URL) {
 // RoundTrip sends a request that carries no credential yet.
 func (c *Client) RoundTrip(r *http.Request, as Identity, watch bool) (*http.Response, error) {
 	c.observe()
-	pair, ours := c.bare, as.Token == "" && as.Impersonate.UserName != ""
+	pair, ours := c.current.Load().bare, as.Token == "" && as.Impersonate.UserName != ""
 	if ours {
-		pair = c.own
+		pair = c.current.Load().own
 	}
 	next := pair.pooled
 	if watch {

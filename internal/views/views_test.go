@@ -2,6 +2,7 @@ package views
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"net/http"
@@ -130,11 +131,12 @@ func FuzzWatchDelivery(f *testing.F) {
 	}
 	f.Add([]byte(event("ADDED", "b") + event("ADDED", "a") + event("DELETED", "b") + event("DELETED", "a")))
 	f.Add([]byte(event("BOOKMARK", "b") + event("MODIFIED", "") + event("MODIFIED", "a")))
+	server := &Server{store: tenancy.NewStore(tenancy.Clients{}, tenancy.Options{}, 0)}
 	f.Fuzz(func(t *testing.T, frames []byte) {
 		client := httptest.NewRecorder()
 		wr := &watcher{
-			read: &read{Read: Read{Memory: tabOf(1 << 30)}}, view: filters.View{Across: true, Namespaces: []string{"a"}},
-			out: &stream{w: client, r: &http.Request{}},
+			read: &read{Server: server, Read: Read{Memory: tabOf(1 << 30), Shows: func(context.Context, filters.Object) (bool, error) { return true, nil }}},
+			view: filters.View{Across: true, Namespaces: []string{"a"}}, out: &stream{w: client, r: &http.Request{}},
 		}
 		wr.options.AllowWatchBookmarks = true
 		var want, have []string

@@ -1,5 +1,4 @@
 {{- define "tenantgate.args.common" -}}
-- --metrics-bind-address=:8080
 - --shutdown-delay-duration=5s
 - {{ printf "--capsule-configuration-name=%s" .Values.configuration.name | quote }}
 - --protect-kubernetes-keys={{ .Values.nodes.protectKubernetesKeys }}
@@ -22,7 +21,6 @@
 
 {{- define "tenantgate.args.proxy" -}}
 - serve
-- --secure-port=9001
 {{ include "tenantgate.args.common" . }}
 - --node-metadata-action={{ .Values.nodes.metadataAction }}
 {{- if .Values.proxy.tls }}
@@ -50,7 +48,6 @@
 
 {{- define "tenantgate.args.webhook" -}}
 - webhook
-- --secure-port=9443
 {{ include "tenantgate.args.common" . }}
 {{ include "tenantgate.args.tls" . }}
 - --protect-namespace-security={{ .Values.namespaces.protectSecurity }}

@@ -57,3 +57,15 @@ where there is one. Without a cluster each render has a new CA, and all that it 
 {{- get (include "tenantgate.servers" $ | fromYaml) (last .) }}-tls
 {{- end -}}
 {{- end }}
+
+{{/* What clients trust at the published URL: a PEM, "system", or nothing if they meet our own certificate there. */}}
+{{- define "tenantgate.externalCA" -}}
+{{- $ingress := .Values.proxy.ingress -}}
+{{- $passes := regexMatch "(?i)passthrough(\":\"(true|enabled))?\"[,}]" (toJson $ingress.annotations) -}}
+{{- $ours := and $ingress.enabled $ingress.tlsSecret (eq $ingress.tlsSecret (.Values.certificates.existing.proxySecret | default (printf "%s-tls" (include "tenantgate.name" .)))) -}}
+{{- if .Values.proxy.externalCA -}}
+{{ .Values.proxy.externalCA }}
+{{- else if and (not $ours) (or (not .Values.proxy.tls) (and $ingress.enabled (not $passes))) -}}
+system
+{{- end -}}
+{{- end }}

@@ -29,6 +29,7 @@ spec:
       subresources: {status: {}}
       additionalPrinterColumns:
         {{- with .columns }}{{ . | nindent 8 }}{{ end }}
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
         - {name: Valid, type: string, jsonPath: '.status.conditions[?(@.type=="RulesValid")].status'}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:

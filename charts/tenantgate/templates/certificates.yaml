@@ -76,6 +76,10 @@ kind: ConfigMap
 metadata: {{- include "tenantgate.metadata" (list $ (printf "%s-ca" $name)) | nindent 2 }}
 data:
   server: {{ include "tenantgate.url" . | quote }}
-  {{- with include "tenantgate.caBundle" . }}
+  {{- $external := include "tenantgate.externalCA" . }}
+  {{- with and (or .Values.proxy.tls (not $external)) (include "tenantgate.caBundle" .) }}
   ca.crt: {{ toJson . }}
+  {{- end }}
+  {{- with $external }}
+  external-ca.crt: {{ ternary "" . (eq . "system") | toJson }}
   {{- end }}

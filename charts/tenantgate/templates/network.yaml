@@ -37,7 +37,12 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: api}]
-      from: {{ get $.Values.networkPolicy (printf "%sFrom" $component) | toJson }}
+      {{- $peers := get $.Values.networkPolicy (printf "%sFrom" $component) }}
+      {{- if and $peers (eq $component "proxy") }}
+      {{- $test := include "tenantgate.selector" (list $ "test") | fromYaml }}
+      {{- $peers = append $peers (dict "podSelector" (dict "matchLabels" $test)) }}
+      {{- end }}
+      from: {{ toJson $peers }}
     - ports: [{port: metrics}]
       from: {{ toJson $.Values.networkPolicy.metricsFrom }}
 {{- end }}

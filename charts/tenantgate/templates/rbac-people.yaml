@@ -6,6 +6,8 @@ capsule-namespace-provisioner:
   - {apiGroups: [tenantgate.io], resources: [tenancy], verbs: [provision]}
 capsule-namespace-deleter:
   - {apiGroups: [""], resources: [namespaces], verbs: [delete]}
+  # These share all that the tenant has, so they are for owners and not for every admin of a namespace.
+  - {apiGroups: [capsule.clastix.io], resources: [proxysettings], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 "tenantgate:namespace-manager":
   # Where OwnerReferencesPermissionEnforcement is on, moving a namespace that goes with its Tenant takes delete.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch, create, update, patch, delete]}

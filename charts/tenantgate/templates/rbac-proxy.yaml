@@ -1,6 +1,8 @@
 {{- define "tenantgate.rules.proxy" -}}
 {{ include "tenantgate.rules.tenancy" . }}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+# The cluster's client CA. Some platforms allow no RoleBinding in kube-system.
+- {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, list, watch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [""], resources: [users, groups, serviceaccounts], verbs: [impersonate]}
 # uids, and userextras/<any key>, which RBAC has no narrower way to say.
@@ -30,17 +32,15 @@ delete-nodes:
 {{- end }}
 
 {{- $onCA := printf "- {apiGroups: [\"\"], resources: [configmaps], resourceNames: [%s-ca], verbs: [%%s]}" $name }}
-{{- include "tenantgate.grant" (list . (printf "%s-read-ca" $name) (include "tenantgate.subjects.group" "system:authenticated") (printf $onCA "get")) }}
+{{- $readers := list }}
+{{- range dig "readers" (list "system:authenticated") .Values.certificates }}
+{{- $readers = concat $readers (include "tenantgate.subjects.group" . | fromYamlArray) }}
+{{- end }}
+{{- if $readers }}
+{{- /* A capsule-proxy would show our namespace to the subjects of a RoleBinding in it. */}}
+{{- $grant := ternary "tenantgate.grant" "tenantgate.clusterGrant" .Values.standalone }}
+{{- include $grant (list . (printf "%s-read-ca" $name) (toJson $readers) (printf $onCA "get")) }}
+{{- end }}
 {{- if eq .Values.certificates.source "certManager" }}
 {{- include "tenantgate.grant" (list . (printf "%s-publish-ca" $name) $account (printf $onCA "patch")) }}
 {{- end }}
----
-# For the CA that the cluster accepts client certificates from.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}-client-ca
-  namespace: kube-system
-  labels: {{- include "tenantgate.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
-subjects: {{ $account }}

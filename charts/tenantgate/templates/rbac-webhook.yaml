@@ -1,13 +1,12 @@
 {{- define "tenantgate.rules.webhook" -}}
 {{ include "tenantgate.rules.tenancy" . }}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [capsule.clastix.io], resources: [proxysettings/status, globalproxysettings/status], verbs: [patch]}
 {{- if .Values.standalone }}
 # Where OwnerReferencesPermissionEnforcement is on, changing an owner reference takes delete.
 - {apiGroups: [""], resources: [namespaces], verbs: [get, update, delete]}
 - {apiGroups: [capsule.clastix.io], resources: [tenants], verbs: [get]}
-- apiGroups: [capsule.clastix.io]
-  resources: [tenants/status, tenantowners/status, capsuleconfigurations/status, proxysettings/status, globalproxysettings/status]
-  verbs: [patch]
+- {apiGroups: [capsule.clastix.io], resources: [tenants/status, tenantowners/status, capsuleconfigurations/status], verbs: [patch]}
 # A Tenant may name any ClusterRole.
 - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], verbs: [get, bind]}
 - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create, update, delete]}

@@ -3,6 +3,8 @@
 {{- $isProxy := eq $component "proxy" }}
 {{- $tls := or (not $isProxy) $.Values.proxy.tls }}
 {{- $authentication := and $isProxy (or $values.clientCA $values.oidc) }}
+{{- $port := $values.port | default (ternary 9001 9443 $isProxy) | int }}
+{{- $metricsPort := $values.metricsPort | default 8080 | int }}
 {{- $selector := include "tenantgate.selector" (list $ $component) }}
 ---
 apiVersion: v1
@@ -17,7 +19,8 @@ spec:
   replicas: {{ $values.replicas }}
   {{- end }}
   strategy:
-    rollingUpdate: {maxUnavailable: 0}
+    {{- /* On the host's network, a new pod may have to wait for an old one's ports. */}}
+    rollingUpdate: {maxUnavailable: {{ ternary 1 0 (default false $values.hostNetwork) }}}
   selector:
     matchLabels: {{- $selector | nindent 6 }}
   template:
@@ -30,16 +33,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
-      {{- with $.Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- include "tenantgate.pod" (list $ $values) | nindent 6 }}
+      {{- range $field := list "priorityClassName" "affinity" "hostNetwork" }}
       {{- with get $values $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
@@ -52,9 +47,10 @@ spec:
             matchLabels: {{- $selector | nindent 14 }}
       containers:
         - name: {{ $component }}
-          image: {{ printf "%s:%s" $.Values.image.repository ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          {{- include "tenantgate.container" (list $ $values) | nindent 10 }}
           args: {{- include (printf "tenantgate.args.%s" $component) $ | nindent 12 }}
+            - --secure-port={{ $port }}
+            - --metrics-bind-address=:{{ $metricsPort }}
             {{- $limited := dig "limits" "memory" "" (default dict $values.resources) }}
             {{- if $limited }}
             - --memory-limit-bytes=$(MEMORY_LIMIT)
@@ -62,24 +58,25 @@ spec:
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- if $limited }}
+          {{- if or $limited $values.extraEnv }}
           env:
+            {{- if $limited }}
             - name: MEMORY_LIMIT
               valueFrom: {resourceFieldRef: {resource: limits.memory}}
+            {{- end }}
+            {{- range $values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           {{- end }}
           ports:
-            - {name: api, containerPort: {{ ternary 9001 9443 $isProxy }}}
-            - {name: metrics, containerPort: 8080}
+            - {name: api, containerPort: {{ $port }}}
+            - {name: metrics, containerPort: {{ $metricsPort }}}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
           resources: {{- toYaml $values.resources | nindent 12 }}
-          securityContext:
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
           volumeMounts:
             {{- if $tls }}
             - {name: tls, mountPath: /etc/tenantgate/tls, readOnly: true}
@@ -89,6 +86,9 @@ spec:
             {{- end }}
             {{- if $isProxy }}
             - {name: large-lists, mountPath: /tmp}
+            {{- end }}
+            {{- range $values.extraVolumeMounts }}
+            - {{ toJson . }}
             {{- end }}
       volumes:
         {{- if $tls }}
@@ -100,6 +100,9 @@ spec:
         {{- if $isProxy }}
         - {name: large-lists, emptyDir: {}}
         {{- end }}
+        {{- range $values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -109,6 +112,9 @@ metadata: {{- include "tenantgate.metadata" (list $ $name) | nindent 2 }}
   {{- end }}
 spec:
   type: {{ dig "service" "type" "ClusterIP" $values }}
+  {{- with dig "service" "clusterIP" "" $values }}
+  clusterIP: {{ quote . }}
+  {{- end }}
   selector: {{- $selector | nindent 4 }}
   ports:
     - name: {{ ternary "https" "http" $tls }}
