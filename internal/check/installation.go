@@ -73,11 +73,12 @@ func (c *checker) installation(ctx context.Context) error {
 			comparePolicies(at, want, c.known[i])
 		}
 	}
-	if c.snapshot.Options().Standalone {
-		c.confinement(recorded)
-	}
 	c.probe(ctx, recorded)
-	return nil
+	if !c.snapshot.Options().Standalone {
+		return nil
+	}
+	c.confinement(recorded)
+	return c.leftovers(ctx)
 }
 
 // comparison is a field as the chart has it and as the cluster does.
