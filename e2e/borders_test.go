@@ -188,7 +188,8 @@ func TestAnEmptyListReadsNobodysNamespace(t *testing.T) {
 func TestAnErrorEventIsCountedAndLogged(t *testing.T) {
 	w := newWorld(t)
 	replica := w.site.replica(t)
-	for decision, path := range map[string]string{"filter": nodes, "forward": namespaces + "/@a-1/configmaps"} {
+	// Only of a kind that came later is the cluster's first version too old.
+	for decision, path := range map[string]string{"filter": nodes, "forward": "/apis/capsule.clastix.io/v1beta1/namespaces/@a-1/proxysettings"} {
 		count := func(code string) func() float64 {
 			return func() float64 {
 				return replica.Metric(`tenantgate_requests_total{code="` + code + `",decision="` + decision + `",verb="watch"}`)

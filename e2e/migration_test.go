@@ -58,11 +58,11 @@ func TestReplacingCapsule(t *testing.T) {
 	check(t, s.install(t.Context(), "{}", 1))
 	w := s.world(t)
 	w.apply(leftByCapsule)
-	w.editTenant("@a", `{metadata: {finalizers: [example.com/backup, controller.projectcapsule.dev/finalize]}}`)
+	admin.patch(w.real(tenants+"/@a"), `{metadata: {finalizers: [example.com/backup, controller.projectcapsule.dev/finalize]}}`).succeeds()
 	const conversion = `{op: add, path: /spec/conversion, value: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: capsule-system, name: gone}}}}}`
 	const oldVersion = `{op: add, path: /spec/versions/0, value: {name: v1beta1, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}}}`
 	for name, patch := range map[string]string{"tenants": conversion + "," + oldVersion, "capsuleconfigurations": conversion} {
-		admin.do(http.MethodPatch, crds+"/"+name+".capsule.clastix.io", toJSON("["+patch+"]"), "Content-Type: application/json-patch+json").succeeds()
+		admin.do(http.MethodPatch, crds+"/"+name+".capsule.clastix.io", toJSON("["+patch+"]"), jsonPatch).succeeds()
 	}
 	ann := w.ann.direct()
 	ann.awaitRight("create", "secrets", "@a-1")

@@ -70,7 +70,7 @@ func TestValuesForPlatforms(t *testing.T) {
 	pods := []corev1.PodSpec{objectIn[corev1.Pod](plain, "Pod", "tenantgate-test").Spec}
 	for _, name := range []string{cluster.Proxy, cluster.Webhook} {
 		pods = append(pods, objectIn[appsv1.Deployment](plain, "Deployment", name).Spec.Template.Spec)
-		w.admin.kubectl("apply --server-side --force-conflicts --dry-run=server -f -", set.document("Deployment", name)).succeeds()
+		w.admin.kubectl("replace --dry-run=server -f -", set.document("Deployment", name)).succeeds()
 		pod := objectIn[appsv1.Deployment](set, "Deployment", name).Spec.Template.Spec
 		c := pod.Containers[0]
 		equal(t, name, []any{c.Env[1].Name, c.VolumeMounts[len(c.VolumeMounts)-1].MountPath, *pod.SecurityContext.FSGroup, *pod.SecurityContext.RunAsNonRoot,
