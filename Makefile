@@ -19,7 +19,7 @@ demo bench:
 test: unit e2e
 
 unit:
-	go test -race ./cmd/... ./internal/...
+	go test -race $$(go list ./... | grep -v /e2e)
 
 # With no package named, go test prints as it goes: what it is installing, and what it skipped.
 e2e:
@@ -31,14 +31,14 @@ e2e-all:
 
 # By default, minimizing one new input may take a minute, which is all of a short run.
 fuzz:
-	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' internal | while IFS=': ' read -r file _ target; do \
+	@set -e; grep -rHo '^func Fuzz[A-Za-z]*' filters internal | while IFS=': ' read -r file _ target; do \
 		echo "$$target"; go test "./$$(dirname "$$file")" -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=10x; \
 	done
 
 # The linter's shared cache goes by file content but holds paths, so a second checkout would be given the first one's findings.
 lint:
-	GOLANGCI_LINT_CACHE="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenantgate/lint-$$(pwd | cksum | cut -d' ' -f1)" golangci-lint run ./...
-	go vet ./...
+	set -e; export GOLANGCI_LINT_CACHE="$${XDG_CACHE_HOME:-$$HOME/.cache}/tenantgate/lint-$$(pwd | cksum | cut -d' ' -f1)"; \
+		for module in . examples/embedding; do (cd $$module && golangci-lint run ./... && go vet ./...); done
 	$(HELM) lint --strict charts/tenantgate
 	$(HELM) lint --strict charts/tenantgate --values examples/values-production.yaml
 

@@ -66,27 +66,27 @@ func TestNothingIsSentFromBeforeARightBegan(t *testing.T) {
 	w.ben.sees(exactly+w.ben.get(nodes).list().ResourceVersion, "@n-a @n-b")
 }
 
-// slowReviews starts a replica whose access reviews wait for as long as the lock is held.
-func (w *world) slowReviews() (*cluster.Server, *sync.RWMutex) {
-	var hold sync.RWMutex
+// replicaBehind starts a replica whose requests pass a filter on their way to the API server.
+func (w *world) replicaBehind(filter func(http.ResponseWriter, *http.Request, http.Handler), flags ...string) *cluster.Server {
 	relay := httputil.NewSingleHostReverseProxy(got(url.Parse(w.site.Admin.Host)))
 	relay.Transport, relay.FlushInterval = got(rest.TransportFor(rest.AnonymousClientConfig(w.site.Admin))), -1
 	relay.ErrorHandler = func(http.ResponseWriter, *http.Request, error) {}
-	server := w.site.Serve(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	server := w.site.Serve(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { filter(rw, r, relay) }))
+	login := w.site.ConfigFor(server.URL, cluster.KeyPair{})
+	login.BearerTokenFile = w.site.proxy.Mounts + "/token"
+	return w.site.replica(w.T, append(flags, "--kubeconfig="+w.site.WriteKubeconfig(w.real("@behind"), login, cluster.Release))...)
+}
+
+func TestLossOfAccessWaitsForNothing(t *testing.T) {
+	w := newWorld(t)
+	var hold sync.RWMutex
+	replica := w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/subjectaccessreviews") {
 			hold.RLock()
 			defer hold.RUnlock()
 		}
-		relay.ServeHTTP(rw, r)
-	}))
-	login := w.site.ConfigFor(server.URL, cluster.KeyPair{})
-	login.BearerTokenFile = w.site.proxy.Mounts + "/token"
-	return w.site.replica(w.T, "--kubeconfig="+w.site.WriteKubeconfig(w.real("@slow"), login, cluster.Release)), &hold
-}
-
-func TestLossOfSightWaitsForNothing(t *testing.T) {
-	w := newWorld(t)
-	replica, hold := w.slowReviews()
+		next.ServeHTTP(rw, r)
+	})
 	for name, stall := range map[string]func() (resume func()){
 		"reviews": func() func() { hold.Lock(); return hold.Unlock },
 		"pause":   replica.Freeze,

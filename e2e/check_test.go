@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 	checks "github.com/tenantgate/tenantgate/internal/check"
+	"github.com/tenantgate/tenantgate/internal/mapper"
 )
 
 var update = flag.Bool("update", false, "Have TestBuiltInKinds add this release's kinds to the table.")
@@ -43,7 +44,7 @@ func builtInKinds(t *testing.T, s *site) {
 	check(t, err)
 	for _, list := range lists {
 		for _, r := range list.APIResources {
-			kind := checks.KindOf(got(schema.ParseGroupVersion(list.GroupVersion)), r)
+			kind := mapper.KindOf(got(schema.ParseGroupVersion(list.GroupVersion)), r)
 			served.Insert(fmt.Sprintln(list.GroupVersion, r.Name, kind, map[bool]string{true: "Namespaced", false: "Cluster"}[r.Namespaced]))
 		}
 	}
@@ -172,9 +173,9 @@ func verdicts(w *world, rendered string) {
 	}
 }
 
-func TestCheckOnTheSharedManifests(t *testing.T) {
-	folder := sharedFile(t, "manifests")
-	t.Parallel()
+func TestCheckOnAFolder(t *testing.T) { onFixtures(t, "manifests", testCheckOnAFolder) }
+
+func testCheckOnAFolder(t *testing.T, folder string) {
 	admin := shared.emptyWorld(t).admin
 	for _, mode := range []string{"", "--offline "} {
 		report := admin.proxyCommand("check -o json " + mode + "-f " + folder).report(1)
@@ -201,7 +202,7 @@ func TestOwnRulesAreCheckedAsTheyChange(t *testing.T) {
 	}
 	counted := func() bool {
 		const series = `tenantgate_rule_findings{kind="ProxySetting"}`
-		return w.site.webhooks[0].Metric(series)+w.site.webhooks[1].Metric(series) > 0
+		return w.site.webhooks[0].Metric(series) > 0 || w.site.webhooks[1].Metric(series) > 0
 	}
 	setting("StorageClass")
 	becomes(t, patience, "the condition", valid(path), "False")

@@ -112,7 +112,11 @@ func TestCredentialsAreReplacedWithoutARestart(t *testing.T) {
 		}
 	}
 	write(func(whole []byte) []byte { return whole[:len(whole)/2] })
-	time.Sleep(1500 * time.Millisecond)
+	// The proxy tries the token, and both servers the pairs.
+	for _, server := range []*cluster.Server{proxy, webhook} {
+		becomes(t, patience, "the half-written key is read", func() bool { return strings.Contains(server.Log(), "key input") }, true)
+	}
+	becomes(t, patience, "the half-written token is tried", func() bool { return strings.Contains(proxy.Log(), "does not accept") }, true)
 	ann.http1().sees(nodes, "@n-a")
 	equal(t, "half-written, the old pairs serve", serves(proxy, proxy.CA) && serves(webhook, proxy.CA), true)
 
@@ -141,8 +145,8 @@ func TestAbandonedWatchesLeaveNothing(t *testing.T) {
 			equal(t, "status", got(client.open(ctx, http.MethodGet, path+"?watch=1", "")).StatusCode, 200) //nolint:bodyclose // Abandoned.
 		}
 		if wave == 0 {
-			// One for each watch of nodes, and one for all of config maps.
-			becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 51)
+			// One for nodes, and one for config maps.
+			becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 2)
 		}
 		abandon()
 	}

@@ -20,15 +20,18 @@ const (
 	crds          = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 )
 
-// sharedFile finds material that is not part of the project: it lies in a folder beside the checkout.
-func sharedFile(t *testing.T, name string) string {
-	t.Helper()
-	path := filepath.Join(cluster.Root(), "..", "shared", name)
-	if _, err := os.Stat(path); err != nil {
-		skipped.Store(t.Name(), "../shared/"+name+" is absent")
-		t.Skip("../shared/" + name + " is absent")
+// onFixtures runs a test on a file of testdata, and on its namesake in a folder "shared" beside the checkout, if there is one.
+func onFixtures(t *testing.T, name string, test func(t *testing.T, path string)) {
+	t.Parallel()
+	for _, folder := range []string{filepath.Join(cluster.Root(), "e2e", "testdata"), filepath.Join(cluster.Root(), "..", "shared")} {
+		path := filepath.Join(folder, name)
+		if _, err := os.Stat(path); err == nil || filepath.Base(folder) == "testdata" {
+			t.Run(filepath.Base(folder), func(t *testing.T) {
+				t.Parallel()
+				test(t, path)
+			})
+		}
 	}
-	return path
 }
 
 func example(name string) string { return filepath.Join(cluster.Root(), "examples", name) }
@@ -86,8 +89,10 @@ func TestInstallUpgradeUninstall(t *testing.T) {
 }
 
 func TestGitOpsManifest(t *testing.T) {
-	manifest := sharedFile(t, "manifests/gitops-tenant.yaml")
-	t.Parallel()
+	onFixtures(t, "manifests/gitops-tenant.yaml", testGitOpsManifest)
+}
+
+func testGitOpsManifest(t *testing.T, manifest string) {
 	s := newSite(t)
 	check(t, s.install(t.Context(), "standalone: true", 1))
 	w := s.emptyWorld(t)
@@ -110,9 +115,10 @@ func TestGitOpsManifest(t *testing.T) {
 	w.user("una").via(s.replica(t, "--capsule-configuration-name=other")).sees(nodes, "")
 }
 
-func TestBesideCapsule(t *testing.T) {
-	folder := sharedFile(t, "capsule-crds") + "/capsule.clastix.io_"
-	t.Parallel()
+func TestBesideCapsule(t *testing.T) { onFixtures(t, "capsule-crds", testBesideCapsule) }
+
+func testBesideCapsule(t *testing.T, folder string) {
+	folder += "/capsule.clastix.io_"
 	s := newSite(t)
 	// No kind of Capsule's exists yet, and no webhook runs.
 	check(t, s.install(t.Context(), "webhook: {enabled: false}", 0))

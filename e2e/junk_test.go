@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
@@ -9,10 +10,25 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 var junkTokens = flag.Int("junk", 2000, "How many distinct tokens TestJunkTokens sends.")
+
+// repeat has some clients do a thing again and again, until the result is called.
+func repeat(clients int, do func()) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	for range clients {
+		running.Go(func() { wait.Until(do, 0, ctx.Done()) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}
 
 func TestALoopOnARevokedToken(t *testing.T) {
 	w := newWorld(t)
@@ -25,10 +41,10 @@ func TestALoopOnARevokedToken(t *testing.T) {
 	for range 200 {
 		former.get(nodes).fails(401)
 	}
-	if asked := proxy.Metric("tenantgate_upstream_requests_total") - before; asked > 50 {
+	if asked := proxy.Metric("tenantgate_upstream_requests_total") - before; !(asked <= 50) {
 		t.Errorf("the loop caused %v upstream requests", asked)
 	}
-	defer repeat(16, 0, func() { former.get(nodes) })()
+	defer repeat(16, func() { former.get(nodes) })()
 	for range 20 {
 		ann.sees(nodes, "@n-a")
 	}
@@ -55,7 +71,7 @@ func TestJunkTokens(t *testing.T) {
 		heap = append(heap, proxy.Metric("go_memstats_heap_inuse_bytes")/(1<<20))
 	}
 	flood.Wait()
-	if t.Logf("the heap peaked at %.0f MiB", slices.Max(heap)); slices.Max(heap) > 64 {
+	if t.Logf("the heap peaked at %.0f MiB", slices.Max(heap)); !(slices.Max(heap) <= 64) {
 		t.Error("that is too much")
 	}
 }
@@ -91,34 +107,30 @@ func TestNewTokensAreLimitedByAddress(t *testing.T) {
 	equal(t, "a new one afterwards", w.user("@ann").via(proxy).get(nodes, busy).names(), "@n-a")
 }
 
-func TestFirstReviewsAreLimitedInAll(t *testing.T) {
+func TestFirstReviewsAreLimited(t *testing.T) {
 	w := newWorld(t)
-	proxy := w.site.replica(t, "--max-new-token-reviews=1")
+	proxy := w.site.replica(t, "--max-new-token-reviews=2", "--trusted-proxy-cidrs=127.0.0.1/32")
 	ann := w.ann.via(proxy)
 	ann.sees(nodes, "@n-a")
-	release, next := w.holdAReview(proxy), make(chan answer, 1)
-	go func() { next <- w.ben.via(proxy).get(nodes) }()
-	ann.sees(nodes, "@n-a")
-	time.Sleep(time.Second)
-	equal(t, "new tokens answered meanwhile", len(next), 0)
-	release().fails(401)
-	equal(t, "the next new token", (<-next).names(), "@n-b")
-}
-
-func TestNewTokensOfOneAddressArePaced(t *testing.T) {
-	w := newWorld(t)
-	const share, rate = "--fair-new-tokens-per-address=", "--paced-new-tokens-per-second="
-	for flags, waits := range map[[2]string]bool{{share + "1", rate + "1"}: true, {share + "8", rate + "1"}: false, {share + "1", rate + "100"}: false} {
-		proxy, started := w.site.replica(t, flags[:]...), time.Now()
-		// In single file, each of these but the first holds the line for as long as the rate allows.
-		var releases []func() answer
-		for range 4 {
-			releases = append(releases, w.holdAReview(proxy))
-		}
-		w.ann.via(proxy).sees(nodes, "@n-a")
-		equal(t, fmt.Sprint("with ", flags, " a new token waits"), time.Since(started) > 2500*time.Millisecond, waits)
-		for _, release := range releases {
-			release().fails(401)
-		}
+	from := func(host int) string { return fmt.Sprint("X-Forwarded-For: 192.0.2.", host) }
+	waiting := make(chan answer, 2)
+	wait := func(host int, inFlight float64) {
+		ben := w.user("@ben", "@b-team").via(proxy)
+		go func() { waiting <- ben.get(nodes, from(host)) }()
+		becomes(t, patience, "requests in flight", openRequests(proxy, "short"), inFlight)
 	}
+	// The first address has had its part, and then the two together have had all.
+	first := w.holdAReview(proxy, from(1))
+	wait(1, 2)
+	second := w.holdAReview(proxy, from(2))
+	wait(3, 4)
+	for range 10 {
+		ann.sees(nodes, "@n-a")
+	}
+	equal(t, "new tokens answered meanwhile", len(waiting), 0)
+	second().fails(401)
+	equal(t, "a new token from a third address", (<-waiting).names(), "@n-b")
+	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 2)
+	first().fails(401)
+	equal(t, "a new token from the first", (<-waiting).names(), "@n-b")
 }

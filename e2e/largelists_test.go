@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -47,8 +48,17 @@ func TestHeldListsAreLimited(t *testing.T) {
 
 func TestALongListIsStreamed(t *testing.T) {
 	w := newWorld(t)
-	// The list is too long to be held, and the last object too large to be read.
-	proxy := w.site.replica(t, "--max-list-bytes-per-user=9000000", "--max-memory-bytes-per-user=3200000")
+	// The list is too long to be held. Once broken is set, so is the API server's answer for its last namespace.
+	var broken atomic.Bool
+	proxy := w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if broken.Load() && r.URL.Path == w.real(namespaces+"/@a-3/configmaps") {
+			http.Error(rw, "", http.StatusTooManyRequests)
+		} else {
+			next.ServeHTTP(rw, r)
+		}
+	}, "--max-list-bytes-per-user=9000000")
+	w.namespace("@a-3", "@a")
+	w.ann.awaitRight("list", "configmaps", "@a-3")
 	ann := w.ann.via(proxy)
 	add := func(namespace, name string, size int) {
 		w.admin.do(http.MethodPost, namespaces+"/"+namespace+"/configmaps",
@@ -73,12 +83,12 @@ func TestALongListIsStreamed(t *testing.T) {
 
 	w.ann.get(configMaps+"?resourceVersion=999999999").fails(504, "Too large resource version")
 
-	add("@a-2", "last", 1_000_000)
+	broken.Store(true)
 	for _, who := range []*actor{ann, ann.http1()} {
-		broken, err := who.open(t.Context(), http.MethodGet, configMaps, "")
+		cut, err := who.open(t.Context(), http.MethodGet, configMaps, "")
 		check(t, err)
-		read, err := io.Copy(io.Discard, broken.Body)
-		check(t, broken.Body.Close())
+		read, err := io.Copy(io.Discard, cut.Body)
+		check(t, cut.Body.Close())
 		equal(t, "it began, and then broke", read > 8<<20 && err != nil, true)
 	}
 	equal(t, "lists counted as refused", proxy.Metric(`tenantgate_requests_total{code="429"`), 2)

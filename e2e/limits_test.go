@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
+	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/net/websocket"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
@@ -39,27 +41,30 @@ func openRequests(proxy *cluster.Server, kind string) func() float64 {
 }
 
 // stall starts a request that stays in flight, since its body does not end. The channel gives its status.
-func (a *actor) stall(proxy *cluster.Server, sent string, headers ...string) (end func(), status <-chan int) {
-	open := openRequests(proxy, "short")
-	before, codes := open(), make(chan int, 1)
-	ctx, end := context.WithCancel(a.w.Context())
+func (a *actor) stall(sent string, headers ...string) <-chan int {
+	codes, reading := make(chan int, 1), make(chan struct{})
+	// The server says to continue once it reads the body, which is past all limits.
+	ctx := httptrace.WithClientTrace(a.w.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(reading) }})
 	rest, _ := io.Pipe()
 	context.AfterFunc(ctx, func() { _ = rest.Close() })
-	request := got(http.NewRequestWithContext(ctx, http.MethodPost, proxy.URL+namespaces, struct {
+	request := got(http.NewRequestWithContext(ctx, http.MethodPost, a.config.Host+namespaces, struct {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(strings.NewReader(sent), rest), rest}))
-	a.addHeaders(request, headers)
+	a.addHeaders(request, append(headers, "Expect: 100-continue"))
+	ended := make(chan struct{})
 	go func() {
+		defer close(ended)
 		if response, err := a.client.Do(request); err == nil {
 			codes <- response.StatusCode
 			_ = response.Body.Close()
 		}
 	}()
-	becomes(a.w, patience, "requests in flight", open, before+1)
-	// The metric counts a request a moment before its user does.
-	time.Sleep(50 * time.Millisecond)
-	return end, codes
+	select {
+	case <-reading:
+	case <-ended:
+	}
+	return codes
 }
 
 func (r answer) isOverTheLimit(says string) {
@@ -79,8 +84,8 @@ func TestUserLimits(t *testing.T) {
 	watch.stop()
 	becomes(t, patience, "a freed place", func() int { return ann.status(nodes + "?watch=1").code }, 200)
 
-	ann.stall(proxy, "")
-	ann.stall(proxy, "")
+	ann.stall("")
+	ann.stall("")
 	ann.get(nodes).isOverTheLimit("2 requests in flight")
 	ben.sees(nodes, "@n-b")
 
@@ -98,11 +103,11 @@ func TestAnonymousCallersAreLimitedByAddressAndTogether(t *testing.T) {
 	proxy := w.site.replica(t, "--max-requests-per-user=1", "--service-account-shares=2", "--trusted-proxy-cidrs=127.0.0.1/32")
 	anonymous := w.bearer("").via(proxy)
 	const first, second, third = "X-Forwarded-For: 192.0.2.1", "X-Forwarded-For: 192.0.2.2", "X-Forwarded-For: 192.0.2.3"
-	anonymous.stall(proxy, "", first)
+	anonymous.stall("", first)
 	anonymous.get("/version", first).isOverTheLimit("the anonymous caller at 192.0.2.1 is at the limit of 1")
 	anonymous.get("/version", second).succeeds()
 	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 1)
-	anonymous.stall(proxy, "", second)
+	anonymous.stall("", second)
 	anonymous.get("/version", third).isOverTheLimit("anonymous callers are together at the limit of 2")
 	w.ann.via(proxy).get("/version", first).succeeds()
 }
@@ -116,8 +121,8 @@ func TestAStalledRequestTimesOut(t *testing.T) {
 	for i := range 5 {
 		w.apply(fmt.Sprintf(`{kind: Secret, metadata: {namespace: "@a-1", name: s%d}, data: {d: %s}}`, i, strings.Repeat("x", 1_000_000)))
 	}
-	_, overHTTP2 := ann.stall(proxy, "{")
-	_, overHTTP1 := ann.http1().stall(proxy, "{")
+	overHTTP2 := ann.stall("{")
+	overHTTP1 := ann.http1().stall("{")
 	unread, err := ann.open(t.Context(), http.MethodGet, namespaces+"/@a-1/secrets", "", "Accept-Encoding: identity")
 	check(t, err)
 	defer unread.Body.Close()
@@ -130,7 +135,7 @@ func TestAStalledRequestTimesOut(t *testing.T) {
 
 func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	w := newWorld(t)
-	// Longer than the wait for each of Ben's events, which a blocked feed would then miss.
+	// Longer than the wait for each of Ben's events, which a blocked cache would then miss.
 	proxy, lenient := w.site.replica(t, "--watch-write-timeout=4s"), w.site.replica(t, "--watch-write-timeout=10m")
 	w.configMap("@a-1/c", "@b-1/c")
 	kept, err := w.ann.via(lenient).open(t.Context(), http.MethodGet, configMaps+"?watch=1", "")
@@ -156,4 +161,46 @@ func TestClientThatStopsReadingIsDropped(t *testing.T) {
 	}
 	becomes(t, patience, "open watches", openRequests(proxy, "stream"), 1)
 	equal(t, "open watches with a longer timeout", openRequests(lenient, "stream")(), 1)
+}
+
+func TestRetiredFlagsAreAcceptedWithAWarning(t *testing.T) {
+	w := newWorld(t)
+	flags := []string{
+		"--max-memory-bytes-per-user=1", "--fair-requests-per-user=1", "--sustained-requests-per-user=1", "--paced-requests-per-second=1",
+		"--max-paced-wait=1ms", "--fair-new-tokens-per-address=1", "--paced-new-tokens-per-second=1",
+	}
+	proxy := w.site.replica(t, flags...)
+	w.ann.via(proxy).sees(nodes, "@n-a")
+	help := w.admin.run(tools.Proxy, "serve --help", "").succeeds("\nAuthentication flags:\n      --client-ca-file", "\nLimit flags:")
+	for _, flag := range flags {
+		name, _, _ := strings.Cut(flag, "=")
+		equal(t, "warnings of "+name, strings.Count(proxy.Log(), `"flag":"`+name+`","replacedBy":"`), 1)
+		lacks(t, help, name)
+	}
+	lacks(t, w.site.proxy.Log(), "replacedBy")
+}
+
+func TestOurOwnCallsHaveAPriorityLevel(t *testing.T) {
+	w := newWorld(t)
+	const group = "/apis/flowcontrol.apiserver.k8s.io/v1/"
+	chart := w.render(w.real(`flowControl: {enabled: false, tenants: {groups: ["@b-team"]}}`))
+	lacks(t, chart.text, "shared-watch")
+	w.admin.kubectl("apply -f -", chart.document("PriorityLevelConfiguration", "tenantgate-tenants"), "\n---\n", chart.document("FlowSchema", "tenantgate-tenants")).succeeds()
+	levelOf := func(a *actor) func() string {
+		return func() string {
+			uid := a.get("/api").succeeds().header.Get("X-Kubernetes-Pf-Prioritylevel-Uid")
+			levels := w.admin.get(group + "prioritylevelconfigurations").list().Items
+			return levels[slices.IndexFunc(levels, func(level metav1.PartialObjectMetadata) bool { return string(level.UID) == uid })].Name
+		}
+	}
+	for who, level := range map[*actor]string{
+		w.bearer(got(w.site.AccountToken(t.Context(), cluster.Release, cluster.Proxy))).direct():   "tenantgate",
+		w.bearer(got(w.site.AccountToken(t.Context(), cluster.Release, cluster.Webhook))).direct(): "tenantgate",
+		w.account("@a-1", "robot"): "workload-low",
+		w.ben:                      "tenantgate-tenants",
+		// The proxy impersonates this one, whose requests must not count as its own.
+		w.certified(w.site.CA.Issue(w.real("@ann"))): "global-default",
+	} {
+		becomes(t, patience, "the priority level", levelOf(who), level)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -53,8 +52,7 @@ func (l *load) goesOn(t *testing.T) {
 func TestReplicasComeAndGo(t *testing.T) {
 	w := shared.world(t)
 	first, second, third := w.site.replica(t, "--shutdown-delay-duration=4s"), w.site.replica(t), w.site.replica(t)
-	// A replica resumes watches only from what came some time after its start.
-	time.Sleep(4500 * time.Millisecond)
+	w.awaitResumable(second, third)
 	w.configMap("@a-1/1", "@a-1/2", "@a-2/3")
 	service := newFront(t, first)
 	ann := w.ann.with(func(c *rest.Config) { c.Host = service.url })

@@ -10,6 +10,15 @@ import (
 	"time"
 
 	"golang.org/x/net/websocket"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 const streamedList = "?watch=1&sendInitialEvents=true&allowWatchBookmarks=true&resourceVersionMatch=NotOlderThan"
@@ -66,11 +75,23 @@ func TestTenantEditsReachAnOpenWatch(t *testing.T) {
 	pool.expect("DELETED @n-a", "ERROR 410", "END")
 }
 
+// awaitResumable waits until each replica resumes a watch from the list of another, which it does some time after the last change.
+func (w *world) awaitResumable(replicas ...*cluster.Server) {
+	w.Helper()
+	for _, replica := range replicas {
+		becomes(w, patience, "a resumed watch", func() string {
+			from := w.admin.get(namespaces + "/@a-1/configmaps").list().ResourceVersion
+			// Another token of hers has no list of its own to go by.
+			ann := w.bearer(w.site.Tokens.Issue(authenticationv1.UserInfo{Username: w.real("@ann")})).via(replica)
+			return ann.watch(configMaps + "?watch=1&timeoutSeconds=1&resourceVersion=" + from).next(patience).String()
+		}, "END")
+	}
+}
+
 // This runs alone, since an edit of the admin role by another test would rightly refuse a resume.
 func TestResuming(t *testing.T) {
 	w := shared.world(t)
-	// Let the reviews of the new RoleBindings settle, and the other replica get past them.
-	time.Sleep(3500 * time.Millisecond)
+	w.awaitResumable(w.site.proxy, stripping)
 	from := func(path string) string {
 		return path + "?watch=1&resourceVersion=" + w.ann.get(path).list().ResourceVersion
 	}
@@ -158,15 +179,14 @@ func TestWatchOverWebSocket(t *testing.T) {
 	}
 	w.configMap("@a-1/first", "@b-1/hidden")
 	// The last is forwarded, for comparison.
-	for path, kind := range map[string]string{nodes: "Node", configMaps: "ConfigMap", namespaces + "/@a-1/configmaps": "ConfigMap"} {
+	for path, object := range map[string]string{nodes: "Node @n-a", configMaps: "ConfigMap @a-1/first", namespaces + "/@a-1/configmaps": "ConfigMap @a-1/first"} {
 		socket := got(dial(path+"?watch=1", token))
 		equal(t, "protocol", socket.Config().Protocol, []string{"base64.binary.k8s.io"})
 		for _, want := range []string{"ADDED", "MODIFIED"} {
 			var e event
 			check(t, socket.SetReadDeadline(time.Now().Add(promise)))
 			check(t, websocket.JSON.Receive(socket, &e))
-			equal(t, path, []string{e.Type, e.Object.Kind}, []string{want, kind})
-			contains(t, "@n-a @a-1/first", w.short(keyOf(&e.Object)))
+			equal(t, path, w.short(e.Type+" "+e.Object.Kind+" "+keyOf(&e.Object)), want+" "+object)
 			if want == "ADDED" {
 				for _, object := range []string{nodes + "/@n-b", namespaces + "/@b-1/configmaps/hidden", annsNode, namespaces + "/@a-1/configmaps/first"} {
 					w.admin.label(object, fmt.Sprintf("at: t%d", time.Now().UnixNano())).succeeds()
@@ -177,29 +197,83 @@ func TestWatchOverWebSocket(t *testing.T) {
 	}
 }
 
-func TestTenantsWhoAskWithOneSelectorShareAWatch(t *testing.T) {
+// Whatever the selector, a tenant's watch is event for event what the API server sends for the same objects.
+func TestSelectorsShareAWatchAndEqualTheAPIServers(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t)
-	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
-	const path = configMaps + "?fieldSelector=metadata.name%3Dc"
-	w.configMap("@a-1/c")
-	anns := ann.watch(path + "&watch=1")
-	anns.expect("ADDED @a-1/c")
-	// Let the reviews of the new RoleBindings settle.
-	time.Sleep(1500 * time.Millisecond)
-	listed := ben.get(path).list().ResourceVersion
-	// Ann's upstream watch has passed over this by the time that Ben asks for it.
-	w.configMap("@b-1/c", "@a-2/c")
-	anns.expect("ADDED @a-2/c")
-	// And over this, which neither of them gets.
-	w.namespace("@other", "")
-	w.configMap("@other/c")
-	bens := ben.watch(path + "&watch=1&resourceVersion=" + listed)
-	bens.expect("ADDED @b-1/c")
-	becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 1)
-	for _, namespace := range []string{"@a-1", "@b-1"} {
-		w.admin.remove(namespaces + "/" + namespace + "/configmaps/c").succeeds()
+	object := func(key, labels string) {
+		namespace, name, _ := strings.Cut(key, "/")
+		w.apply(fmt.Sprintf(`{kind: Secret, metadata: {namespace: %q, name: %s, labels: {%s}}, type: example.com/%[2]s}`, namespace, name, labels))
 	}
-	bens.expect("DELETED @b-1/c")
-	anns.expect("DELETED @a-1/c")
+	object("@a-1/early", "app: web")
+	type pair struct{ through, direct watch.Interface }
+	pairs := map[string]pair{}
+	open := func(contentType string, options metav1.ListOptions) {
+		client := func(a *actor) corev1client.CoreV1Interface {
+			return a.with(func(c *rest.Config) { c.ContentType = contentType }).typed().CoreV1()
+		}
+		through := client(w.ann.via(proxy)).Secrets("")
+		resumed := options
+		resumed.ResourceVersion = got(through.List(t.Context(), options)).ResourceVersion
+		for _, options := range []metav1.ListOptions{options, resumed} {
+			pairs[fmt.Sprint(contentType, options)] = pair{got(through.Watch(t.Context(), options)), got(client(w.admin).Secrets(w.real("@a-1")).Watch(t.Context(), options))}
+		}
+	}
+	upstream := func() float64 { return proxy.Metric("tenantgate_upstream_watches") }
+	for _, contentType := range []string{runtime.ContentTypeJSON, runtime.ContentTypeProtobuf} {
+		for _, options := range []metav1.ListOptions{{}, {LabelSelector: "app=web"}, {LabelSelector: "app notin (db)"}, {FieldSelector: "metadata.name!=other"}} {
+			open(contentType, options)
+		}
+	}
+	bens := w.ben.via(proxy).watch(secrets+"?watch=1&labelSelector=app", "Accept: application/json, */*")
+	object("@b-1/hidden", "app: web")
+	bens.expect("ADDED @b-1/hidden")
+	becomes(t, patience, "upstream watches, one for each format", upstream, 2)
+	open(runtime.ContentTypeJSON, metav1.ListOptions{FieldSelector: "type!=example.com/other", LabelSelector: "app=web"})
+	equal(t, "and one for each watch by a field of the kind", upstream(), 4)
+
+	for _, labels := range []string{"app: db", "app: web", "app: web, v: two", "v: three"} {
+		for _, key := range []string{"@a-1/early", "@a-1/other", "@b-1/early"} {
+			object(key, labels)
+		}
+	}
+	object("@a-1/other", "app: web")
+	w.admin.remove(namespaces + "/@a-1/secrets/other").succeeds()
+	w.admin.remove(namespaces + "/@a-1/secrets/early").succeeds()
+	object("@a-1/last", "app: web")
+	for name, pair := range pairs {
+		for last := false; !last; {
+			want := <-pair.direct.ResultChan()
+			select {
+			case have := <-pair.through.ResultChan():
+				equal(t, name, have, want)
+			case <-time.After(promise):
+				t.Fatalf("%s: no %s", name, want.Type)
+			}
+			secret, _ := want.Object.(*corev1.Secret)
+			last = secret.Name == "last"
+		}
+	}
+}
+
+func TestAWatchFromBeforeTheRingCatchesUp(t *testing.T) {
+	w := newWorld(t)
+	proxy := w.site.replica(t)
+	var listed string
+	// The reviews of the new RoleBindings must have settled.
+	becomes(t, patience, "a list to resume from", func() string {
+		listed = w.ben.via(proxy).get(configMaps).list().ResourceVersion
+		return w.ben.via(proxy).watch(configMaps + "?watch=1&timeoutSeconds=1&resourceVersion=" + listed).next(patience).String()
+	}, "END")
+	w.configMap("@b-1/missed", "@a-1/c")
+	// A version that has not come must not keep the others from sharing.
+	w.ben.via(proxy).watch(configMaps + "?watch=1&resourceVersion=999999999")
+	anns := w.ann.via(proxy).watch(configMaps + "?watch=1")
+	anns.expect("ADDED @a-1/c")
+	bens := w.ben.via(proxy).watch(configMaps + "?watch=1&resourceVersion=" + listed)
+	bens.expect("ADDED @b-1/missed")
+	becomes(t, patience, "upstream watches", func() float64 { return proxy.Metric("tenantgate_upstream_watches") }, 2)
+	w.configMap("@a-1/later", "@b-1/later")
+	anns.expect("ADDED @a-1/later")
+	bens.expect("ADDED @b-1/later")
 }

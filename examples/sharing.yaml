@@ -1,4 +1,4 @@
-# Ann shares sight of shop's nodes with a support group. It can get no more than shop has.
+# Ann lets a support group see shop's nodes. It can get no more than shop has.
 apiVersion: capsule.clastix.io/v1beta1
 kind: ProxySetting
 metadata: {name: support, namespace: shop-dev}

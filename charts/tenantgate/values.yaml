@@ -151,6 +151,15 @@ webhook:
   extraVolumes: []
   extraVolumeMounts: []
 
+flowControl:
+  # A priority level at the API server for the two servers' own calls.
+  enabled: true
+  shares: 30
+  tenants:
+    # Groups whose requests get a priority level of their own, through the proxy or not.
+    groups: []
+    shares: 50
+
 podDisruptionBudget:
   enabled: true
 

@@ -7,14 +7,10 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // kubeconfigFlags find the cluster as kubectl does, for the commands that a person runs.
@@ -31,13 +27,13 @@ func (f *kubeconfigFlags) load() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
 }
 
-func (f *kubeconfigFlags) clients() (tenancy.Clients, error) {
+func (f *kubeconfigFlags) clients() (access.Clients, error) {
 	config, err := f.load().ClientConfig()
 	if err != nil {
-		return tenancy.Clients{}, fmt.Errorf("--kubeconfig: %w", err)
+		return access.Clients{}, fmt.Errorf("--kubeconfig: %w", err)
 	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
-	return newClients(config)
+	return access.NewClients(config)
 }
 
 // serverConfig returns a server's own login and namespace. It never falls back to a person's kubeconfig.
@@ -55,17 +51,7 @@ func serverConfig(path string) (config *rest.Config, namespace string, err error
 	return config, namespace, nil
 }
 
-func newClients(config *rest.Config) (clients tenancy.Clients, err error) {
-	typed := rest.CopyConfig(config)
-	typed.ContentType = runtime.ContentTypeProtobuf
-	var errs [3]error
-	clients.Typed, errs[0] = kubernetes.NewForConfig(typed)
-	clients.Dynamic, errs[1] = dynamic.NewForConfig(config)
-	clients.Metadata, errs[2] = metadata.NewForConfig(config)
-	return clients, errors.Join(errs[:]...)
-}
-
-func addTenancyFlags(flags *pflag.FlagSet, options *tenancy.Options) {
+func addTenancyFlags(flags *pflag.FlagSet, options *access.Options) {
 	flags.BoolVar(&options.Standalone, "standalone", false, "No Capsule operator runs in the cluster.")
 	flags.StringVar(&options.ConfigurationName, "capsule-configuration-name", "default", "The CapsuleConfiguration to read.")
 	flags.StringSliceVar(&options.IgnoredUsers, "ignored-username", nil, "Users to treat as administrators.")

@@ -9,16 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/restmapper"
 
+	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/check"
 	"github.com/tenantgate/tenantgate/internal/explain"
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/policy"
 )
 
 // userFlags name a user as kubectl's do.
@@ -53,9 +50,9 @@ func (f *userFlags) user() (user.Info, error) {
 type explainFlags struct {
 	kubeconfigFlags
 	userFlags
-	options   tenancy.Options
+	options   access.Options
 	modeGiven bool
-	request   filters.Request
+	request   policy.Request
 }
 
 func newExplainCommand() *cobra.Command {
@@ -92,13 +89,12 @@ func (f *explainFlags) run(ctx context.Context, arguments []string) (string, err
 	if err != nil {
 		return "", err
 	}
-	snapshot, err := tenancy.Load(ctx, clients, f.options)
+	snapshot, err := access.Load(ctx, clients, f.options)
 	if err != nil {
 		return "", err
 	}
 	explainer := &explain.Explainer{
-		Decider: newDecider(clients, filters.NewReviewer(clients.Typed.AuthorizationV1().SubjectAccessReviews())),
-		Caller:  filters.NewCaller(snapshot, who), Objects: clients.Metadata,
+		Decider: policy.NewDecider(clients.Typed), Access: snapshot.UserAccess(who), Objects: clients.Metadata,
 	}
 	if len(arguments) == 0 {
 		return explainer.Overview(ctx)
@@ -106,9 +102,12 @@ func (f *explainFlags) run(ctx context.Context, arguments []string) (string, err
 	var resource string
 	f.request.Verb = strings.ToLower(arguments[0])
 	resource, f.request.Name, _ = strings.Cut(arguments[1], "/")
-	discovery := memory.NewMemCacheClient(clients.Typed.Discovery())
-	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovery), discovery, nil)
-	if f.request.GroupVersionResource, err = mapper.ResourceFor(schema.ParseGroupResource(strings.ToLower(resource)).WithVersion("")); err != nil {
+	known, err := explainer.Mapper.Discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	resolved, served := known.Resolve(resource)
+	if f.request.GroupVersionResource = resolved.GroupVersionResource; !served {
 		return "", fmt.Errorf("the cluster does not serve %q", resource)
 	}
 	return explainer.Decision(ctx, f.request)

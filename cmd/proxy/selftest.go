@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/tenantgate/tenantgate/internal/check"
+	"github.com/tenantgate/tenantgate/internal/probe"
 )
 
 type selfTestFlags struct {
@@ -93,7 +93,7 @@ func reachBackstop(ctx context.Context, direct *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	if answered, err := check.Backstop.Answers(ctx, client); answered || err != nil {
+	if answered, err := probe.Backstop.Answers(ctx, client); answered || err != nil {
 		return err
 	}
 	return errors.New("the API server cannot reach the companion. Look at its pods, its Service, the caBundle, and any firewall in front of webhook.port")

@@ -2,11 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/upkeep"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/controller"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/internal/webhook"
 )
 
@@ -16,9 +19,9 @@ type webhookFlags struct {
 }
 
 func newWebhookCommand() *cobra.Command {
-	f := &webhookFlags{}
+	f, groups := &webhookFlags{}, &flagGroups{}
 	command := &cobra.Command{
-		Use: "webhook", Short: "Run the companion: the admission backstop and, with --standalone, namespace upkeep", Args: cobra.NoArgs,
+		Use: "webhook", Short: "Run the companion: the admission backstop and, with --standalone, the namespace controller", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := positive(command.Flags(), "max-staleness"); err != nil {
 				return err
@@ -26,28 +29,45 @@ func newWebhookCommand() *cobra.Command {
 			return f.run(command.Context())
 		},
 	}
-	f.add(command.Flags(), 9443)
-	command.Flags().BoolVar(&f.protectNamespaceSecurity, "protect-namespace-security", true,
+	f.add(groups, 9443)
+	groups.group("Protection").BoolVar(&f.protectNamespaceSecurity, "protect-namespace-security", true,
 		"With --standalone, keep tenant users from changing a namespace's Pod Security labels, platform keys, owner references and finalizers.")
+	groups.addTo(command)
 	return command
 }
 
 func (f *webhookFlags) run(ctx context.Context) error {
-	f.tenancy.KeepObjects = true
-	s, err := f.newServer("webhook")
+	s, login, namespace, err := f.newServer("webhook")
 	if err != nil {
 		return err
 	}
-	config := webhook.Config{
-		Store: s.store, Reviewer: s.reviewer, Nodes: s.nodeGuard, Live: upkeep.LiveNamespaces{Client: s.clients.Typed}, Registry: s.Registry,
-		Namespaces: filters.NamespaceGuard{OpenSecurityFields: !f.protectNamespaceSecurity},
+	var clients access.Clients
+	client, err := upstream.New(login, s.Registry)
+	if err == nil {
+		clients, err = access.NewClients(client.OwnConfig())
 	}
-	jobs := []func(context.Context){upkeep.NewAuditor(s.clients, s.store, s.Registry).Run}
+	if err != nil {
+		return fmt.Errorf("the login to the cluster: %w", err)
+	}
+	store := access.NewStore(clients, f.tenancy)
+	store.KeepObjects()
+	config := webhook.Config{
+		Store: store, Authorizer: policy.NewAuthorizer(clients.Typed.AuthorizationV1().SubjectAccessReviews()),
+		Nodes:      policy.NodeGuard{OpenKubernetesKeys: !f.protectKubernetesKeys, OpenSharedNodes: f.allowSharedNodes},
+		Namespaces: policy.NamespaceGuard{OpenSecurityFields: !f.protectNamespaceSecurity},
+		Live:       controller.LiveNamespaces{Client: clients.Typed}, Registry: s.Registry,
+	}
+	jobs := []func(context.Context){controller.NewAuditor(clients, store, s.Registry).Run}
 	if f.tenancy.Standalone {
-		config.Quota = upkeep.NewQuota(s.clients.Typed, s.namespace)
-		jobs = append(jobs, (&upkeep.Reconciler{Clients: s.clients, Store: s.store, Quota: config.Quota, Guard: config.Namespaces, Namespace: s.namespace}).Run)
+		quota := controller.NewQuota(clients.Typed, namespace)
+		config.Quota = quota
+		jobs = append(jobs, (&controller.Reconciler{Clients: clients, Store: store, Quota: quota, Guard: config.Namespaces, Namespace: namespace}).Run)
 	}
 	s.Handler = webhook.NewHandler(config)
-	s.Background = append(s.Background, func(ctx context.Context) { upkeep.Lead(ctx, s.clients.Typed, s.namespace, jobs...) })
+	s.Background = []func(context.Context){client.Run, store.Run, func(ctx context.Context) { controller.Lead(ctx, clients.Typed, namespace, jobs...) }}
+	s.Ready = func() error {
+		_, err := store.Snapshot()
+		return err
+	}
 	return s.Run(ctx)
 }

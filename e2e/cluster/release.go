@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"path/filepath"
 	"strconv"
@@ -186,9 +187,12 @@ func (s *Server) Probe(path string) (int, string) {
 	return response.StatusCode, string(body)
 }
 
-// Metric adds up the series that start with a text.
+// Metric adds up the series that start with a text. With none it returns NaN, which equals nothing.
 func (s *Server) Metric(series string) (sum float64) {
 	_, text := s.Probe("/metrics")
+	if !strings.Contains(text, "\n"+series) {
+		return math.NaN()
+	}
 	for line := range strings.Lines(text) {
 		if fields := strings.Fields(line); strings.HasPrefix(line, series) {
 			sum += must(strconv.ParseFloat(fields[len(fields)-1], 64))

@@ -24,9 +24,9 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/tenantgate/tenantgate/internal/authn"
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // anyone stands for whoever made an existing object, whom the cluster does not remember.
@@ -53,7 +53,7 @@ func (c *checker) audit(ctx context.Context, in Input, live []*unstructured.Unst
 		return err
 	}
 	for _, object := range in.Files {
-		if err := c.judge(ctx, policies, object, caller); err != nil {
+		if err := c.validate(ctx, policies, object, caller); err != nil {
 			return err
 		}
 	}
@@ -62,7 +62,7 @@ func (c *checker) audit(ctx context.Context, in Input, live []*unstructured.Unst
 	}
 	for _, object := range live {
 		if slices.Contains(guardedKinds, object.GetKind()) {
-			err = errors.Join(err, c.judge(ctx, policies, object, nil))
+			err = errors.Join(err, c.validate(ctx, policies, object, nil))
 		}
 	}
 	return err
@@ -72,7 +72,7 @@ func (c *checker) compilePolicies(files []*unstructured.Unstructured) (policies 
 	for _, object := range c.ofKind("ValidatingAdmissionPolicy") {
 		p, at := boundPolicy{fromFile: slices.Contains(files, object)}, c.report.about(object).field("spec")
 		var err error
-		if p.ValidatingAdmissionPolicy, err = tenancy.Decode[admissionv1.ValidatingAdmissionPolicy](object); err != nil || p.Spec.MatchConstraints == nil {
+		if p.ValidatingAdmissionPolicy, err = access.Decode[admissionv1.ValidatingAdmissionPolicy](object); err != nil || p.Spec.MatchConstraints == nil {
 			at.find("it does not have the shape of a policy, with matchConstraints and validations")
 			continue
 		}
@@ -87,7 +87,7 @@ func (c *checker) compilePolicies(files []*unstructured.Unstructured) (policies 
 			continue
 		}
 		for _, object := range c.bindingsOf("ValidatingAdmissionPolicy", p.Name) {
-			binding, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicyBinding](object)
+			binding, _ := access.Decode[admissionv1.ValidatingAdmissionPolicyBinding](object)
 			defaultMatch(binding.Spec.MatchResources)
 			p.bindings = append(p.bindings, binding)
 		}
@@ -104,11 +104,11 @@ func (c *checker) caller(ctx context.Context, in Input) (user.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	return authn.UserFrom(review.Status.UserInfo), nil
+	return upstream.UserFrom(review.Status.UserInfo), nil
 }
 
-// judge says what the policies do when the caller applies an object. With no caller, the object exists already.
-func (c *checker) judge(ctx context.Context, policies []boundPolicy, given *unstructured.Unstructured, caller user.Info) error {
+// validate says what the policies do when the caller applies an object. With no caller, the object exists already.
+func (c *checker) validate(ctx context.Context, policies []boundPolicy, given *unstructured.Unstructured, caller user.Info) error {
 	at := c.report.about(given)
 	r, served := c.served.resourceOf(given.GroupVersionKind())
 	if !served || hiddenFromPolicies(r) || isReview(r) {
@@ -214,7 +214,7 @@ func (c *checker) authorize(ctx context.Context, a authorizer.Attributes) (autho
 	if c.cluster == nil {
 		return authorizer.DecisionNoOpinion, "", errors.New("there is no authorizer offline")
 	}
-	allowed, err := filters.NewReviewer(c.cluster.Typed.AuthorizationV1().SubjectAccessReviews()).Ask(ctx, a.GetUser(), filters.RequestOf(a))
+	allowed, err := policy.NewAuthorizer(c.cluster.Typed.AuthorizationV1().SubjectAccessReviews()).Ask(ctx, a.GetUser(), policy.RequestOf(a))
 	if allowed {
 		return authorizer.DecisionAllow, "", nil
 	}
@@ -231,7 +231,7 @@ func (knownNamespaces) List(labels.Selector) ([]*corev1.Namespace, error) {
 func (k knownNamespaces) Get(name string) (*corev1.Namespace, error) {
 	for _, object := range k.ofKind("Namespace") {
 		if object.GetName() == name {
-			namespace, err := tenancy.Decode[corev1.Namespace](object)
+			namespace, err := access.Decode[corev1.Namespace](object)
 			metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, name)
 			return namespace, err
 		}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // Input is what to check, and against what.
@@ -19,7 +19,7 @@ type Input struct {
 	Files []*unstructured.Unstructured
 	// Cluster is nil offline.
 	Cluster *Cluster
-	Options tenancy.Options
+	Options access.Options
 	// ModeGiven is true if Options.Standalone comes from the user. Otherwise the cluster tells, if there is one.
 	ModeGiven bool
 	// As is who would apply the files. It defaults to the caller, or offline to someone in no group.
@@ -29,7 +29,7 @@ type Input struct {
 type checker struct {
 	report   *Report
 	served   *Served
-	snapshot *tenancy.Snapshot
+	snapshot *access.Snapshot
 	cluster  *Cluster
 	// known holds the files' objects, and those of the cluster that no file replaces.
 	known     []*unstructured.Unstructured
@@ -38,8 +38,7 @@ type checker struct {
 
 // Run adds to the report. It fails if it could not check.
 func Run(ctx context.Context, in Input, report *Report) (err error) {
-	in.Options.KeepObjects = true
-	c := &checker{report: report, served: BuiltIn(), snapshot: tenancy.Empty(in.Options), cluster: in.Cluster, modeKnown: in.ModeGiven}
+	c := &checker{report: report, served: BuiltIn(), snapshot: access.Empty(in.Options), cluster: in.Cluster, modeKnown: in.ModeGiven}
 	var live []*unstructured.Unstructured
 	if in.Cluster != nil {
 		if live, err = c.readCluster(ctx, in); err != nil {
@@ -74,21 +73,21 @@ func sameObject(a, b *unstructured.Unstructured) bool {
 
 func (c *checker) object(object *unstructured.Unstructured) {
 	kind := object.GroupVersionKind().GroupKind()
-	switch _, ours := tenancy.ResourceOf(kind); {
+	switch _, ours := access.ResourceOf(kind); {
 	case ours:
 		c.tenancy(object)
 	case kind.Group == admissionv1.GroupName || kind.Group == constraintsGroup:
 		c.admission(object)
 	case kind == schema.GroupKind{Kind: "Namespace"}:
-		if name := object.GetLabels()[tenancy.TenantLabel]; name != "" && c.snapshot.Tenant(name) == nil {
-			c.absent(c.report.about(object).field("metadata.labels["+tenancy.TenantLabel+"]"),
+		if name := object.GetLabels()[access.TenantLabel]; name != "" && c.snapshot.Tenant(name) == nil {
+			c.absent(c.report.about(object).field("metadata.labels["+access.TenantLabel+"]"),
 				"there is no Tenant %q, so the namespace belongs to nobody. Correct or remove the label, or create the Tenant", name)
 		}
 	case kind == schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}:
-		binding, _ := tenancy.Decode[rbacv1.ClusterRoleBinding](object)
+		binding, _ := access.Decode[rbacv1.ClusterRoleBinding](object)
 		for i, subject := range binding.Subjects {
 			if c.allowsEverything(binding.RoleRef.Name) {
-				c.administrator(c.report.about(object).item("subjects", i), tenancy.SubjectOf(subject))
+				c.administrator(c.report.about(object).item("subjects", i), access.SubjectOf(subject))
 			}
 		}
 	}
@@ -99,7 +98,7 @@ func (c *checker) allowsEverything(role string) bool {
 		if object.GetName() != role {
 			return false
 		}
-		decoded, _ := tenancy.Decode[rbacv1.ClusterRole](object)
+		decoded, _ := access.Decode[rbacv1.ClusterRole](object)
 		return slices.ContainsFunc(decoded.Rules, func(rule rbacv1.PolicyRule) bool {
 			return slices.Contains(rule.Verbs, "*") && slices.Contains(rule.APIGroups, "*") && slices.Contains(rule.Resources, "*") && len(rule.ResourceNames) == 0
 		})

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 func offline(t *testing.T, manifests string) string {
@@ -15,7 +15,7 @@ func offline(t *testing.T, manifests string) string {
 	report := NewReport()
 	files, err := ReadFiles([]string{"-"}, false, strings.NewReader(manifests), report)
 	if err == nil {
-		err = Run(t.Context(), Input{Files: files, ModeGiven: true, Options: tenancy.Options{Standalone: true, ConfigurationName: "default"}}, report)
+		err = Run(t.Context(), Input{Files: files, ModeGiven: true, Options: access.Options{Standalone: true, ConfigurationName: "default"}}, report)
 	}
 	if err != nil {
 		return err.Error()
@@ -51,7 +51,7 @@ webhooks: [{name: w, rules: [{operations: [UPDATE], apiGroups: [%s], apiVersions
 `, groups, versions, resources)
 }
 
-func policy(group, resource, expression string) string {
+func policyFor(group, resource, expression string) string {
 	return fmt.Sprintf(`apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: p}
@@ -109,17 +109,17 @@ spec: {group: example.com, scope: Cluster, names: {kind: Widget, plural: widgets
 		{hook(`""`, "v1", "namespaces, namespaces/status"), oneWarning, "through namespaces/finalize"},
 		{hook(`""`, "v1", `nodes, "*/status"`), clean},
 		{hook("admissionregistration.k8s.io", "v1", `"*"`), oneFinding, "Use a ValidatingAdmissionPolicy"},
-		{policy("", "pods", "true") + binding, clean},
-		{policy("apps", "deployments", "object.spec.replicas <= 5") + binding + "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}", oneSkipped, "no such key"},
-		{strings.Replace(policy("autoscaling", "horizontalpodautoscalers", "false"), `["*"]`, "[v2]", 1) + binding +
+		{policyFor("", "pods", "true") + binding, clean},
+		{policyFor("apps", "deployments", "object.spec.replicas <= 5") + binding + "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}", oneSkipped, "no such key"},
+		{strings.Replace(policyFor("autoscaling", "horizontalpodautoscalers", "false"), `["*"]`, "[v2]", 1) + binding +
 			"apiVersion: autoscaling/v1\nkind: HorizontalPodAutoscaler\nmetadata: {name: h}", oneSkipped, "another version"},
 		{strings.Replace(hook("scheduling.k8s.io", "v1", "priorityclasses"), "operations", "scope: Namespaced, operations", 1), oneFinding, "scope"},
-		{policy("", "pods", "true"), oneFinding, "no binding"},
-		{policy("", "pods", "object.(") + binding, oneFinding, "does not compile"},
-		{policy("admissionregistration.k8s.io", "validatingadmissionpolicybindings", "true") + binding, oneFinding, "Only RBAC"},
-		{policy("authentication.k8s.io", "tokenreviews", "true") + binding, oneFinding, "Only RBAC"},
+		{policyFor("", "pods", "true"), oneFinding, "no binding"},
+		{policyFor("", "pods", "object.(") + binding, oneFinding, "does not compile"},
+		{policyFor("admissionregistration.k8s.io", "validatingadmissionpolicybindings", "true") + binding, oneFinding, "Only RBAC"},
+		{policyFor("authentication.k8s.io", "tokenreviews", "true") + binding, oneFinding, "Only RBAC"},
 		// The API server's defaults come first, so this policy refuses nothing.
-		{policy("admissionregistration.k8s.io", "validatingwebhookconfigurations", "object.webhooks.all(w, has(w.namespaceSelector))") + binding +
+		{policyFor("admissionregistration.k8s.io", "validatingwebhookconfigurations", "object.webhooks.all(w, has(w.namespaceSelector))") + binding +
 			hook(`""`, "v1", "pods"), clean, "admitted:"},
 		{capsule("Tenant", `owners: [{kind: ServiceAccount, name: "ns/robot"}]`), oneFinding, `Write "system:serviceaccount:ns:robot"`},
 		{capsule("Tenant", `storageClasses: {allowedRegex: "*-ssd"}`), "Findings: 1. Warnings: 1.", "does not compile"},

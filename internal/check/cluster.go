@@ -10,11 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/mapper"
+	"github.com/tenantgate/tenantgate/internal/probe"
 )
 
 // Cluster is a cluster to read.
-type Cluster struct{ tenancy.Clients }
+type Cluster struct{ access.Clients }
 
 // Standalone reports whether the chart installed the companion's namespace webhook there, even if it has been deleted since.
 func (c Cluster) Standalone(ctx context.Context) (bool, error) {
@@ -29,13 +31,13 @@ func (c Cluster) Standalone(ctx context.Context) (bool, error) {
 	for i := range live.Items {
 		objects = append(objects, &live.Items[i])
 	}
-	configuration, _ := findWebhook(objects, namespaceProbe.webhook)
+	configuration, _ := findWebhook(objects, probe.Namespaces.Webhook)
 	return configuration != nil, nil
 }
 
 // readCluster returns the objects that hold rules, other than Capsule's, which go into the snapshot.
 func (c *checker) readCluster(ctx context.Context, in Input) (objects []*unstructured.Unstructured, err error) {
-	if c.served, err = Discover(ctx, c.cluster.Typed.Discovery()); err != nil {
+	if c.served, err = Discover(ctx, mapper.New(c.cluster.Typed.Discovery())); err != nil {
 		return nil, err
 	}
 	if c.modeKnown = true; !in.ModeGiven {
@@ -43,7 +45,7 @@ func (c *checker) readCluster(ctx context.Context, in Input) (objects []*unstruc
 			return nil, err
 		}
 	}
-	if c.snapshot, err = tenancy.Load(ctx, c.cluster.Clients, in.Options); err != nil {
+	if c.snapshot, err = access.Load(ctx, c.cluster.Clients, in.Options); err != nil {
 		return nil, err
 	}
 	others := sets.New("namespaces", "priorityclasses.scheduling.k8s.io", "clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io")

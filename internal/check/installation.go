@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // This file compares our webhooks and policies with what the chart installed, which it records in an annotation.
@@ -48,7 +48,7 @@ func (c Cluster) recorded(ctx context.Context) (objects []*unstructured.Unstruct
 // findWebhook returns the configuration among some objects that has a webhook.
 func findWebhook(objects []*unstructured.Unstructured, name string) (*unstructured.Unstructured, admissionv1.MutatingWebhook) {
 	for _, object := range objects {
-		set, _ := tenancy.Decode[hookSet](object)
+		set, _ := access.Decode[hookSet](object)
 		if i := slices.IndexFunc(set.Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Name == name }); i >= 0 {
 			return object, set.Webhooks[i]
 		}
@@ -96,7 +96,7 @@ func compare(at spot, comparisons ...comparison) {
 }
 
 func (c *checker) compareWebhooks(at spot, recorded, live *unstructured.Unstructured) {
-	set, _ := tenancy.Decode[hookSet](recorded)
+	set, _ := access.Decode[hookSet](recorded)
 	for _, want := range set.Webhooks {
 		at := at.field("webhooks[" + want.Name + "]")
 		found, have := findWebhook([]*unstructured.Unstructured{live}, want.Name)
@@ -134,14 +134,14 @@ func splitPath(client admissionv1.WebhookClientConfig) (server admissionv1.Webho
 
 func comparePolicies(at spot, recorded, live *unstructured.Unstructured) {
 	if at = at.field("spec"); strings.HasSuffix(at.Kind, "Binding") {
-		want, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicyBinding](recorded)
-		have, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicyBinding](live)
+		want, _ := access.Decode[admissionv1.ValidatingAdmissionPolicyBinding](recorded)
+		have, _ := access.Decode[admissionv1.ValidatingAdmissionPolicyBinding](live)
 		compare(at, comparison{"policyName", want.Spec.PolicyName, have.Spec.PolicyName}, comparison{"matchResources", want.Spec.MatchResources, have.Spec.MatchResources},
 			comparison{"validationActions", want.Spec.ValidationActions, have.Spec.ValidationActions})
 		return
 	}
-	wanted, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicy](recorded)
-	had, _ := tenancy.Decode[admissionv1.ValidatingAdmissionPolicy](live)
+	wanted, _ := access.Decode[admissionv1.ValidatingAdmissionPolicy](recorded)
+	had, _ := access.Decode[admissionv1.ValidatingAdmissionPolicy](live)
 	want, have := wanted.Spec, had.Spec
 	defaultMatch(want.MatchConstraints)
 	compare(at, comparison{"matchConstraints", want.MatchConstraints, have.MatchConstraints}, comparison{"matchConditions", want.MatchConditions, have.MatchConditions},
@@ -152,10 +152,10 @@ func comparePolicies(at spot, recorded, live *unstructured.Unstructured) {
 // confinement checks what the policy for owners needs to know them by.
 func (c *checker) confinement(recorded []*unstructured.Unstructured) {
 	for _, object := range c.ofKind("ClusterRole") {
-		if object.GetName() != tenancy.ProvisionerRole {
+		if object.GetName() != access.ProvisionerRole {
 			continue
 		}
-		role, _ := tenancy.Decode[rbacv1.ClusterRole](object)
+		role, _ := access.Decode[rbacv1.ClusterRole](object)
 		switch at := c.report.about(object).field("rules"); {
 		case !slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Verbs, "provision") }):
 			at.find("it lacks the verb provision, by which tenantgate knows whom to confine. Install or upgrade the chart with standalone=true")

@@ -14,14 +14,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/probe"
 )
 
 // manifest reports an object from a file that the cluster would refuse, whatever its policies say.
 func (c *checker) manifest(ctx context.Context, object *unstructured.Unstructured) {
 	at, kind := c.report.about(object), object.GroupVersionKind()
 	r, served := c.served.resourceOf(kind)
-	if !served && !slices.Contains(tenancy.Kinds(), kind) {
+	if !served && !slices.Contains(access.Kinds(), kind) {
 		c.unservedKind(at, kind)
 		return
 	}
@@ -43,7 +44,7 @@ func (c *checker) manifest(ctx context.Context, object *unstructured.Unstructure
 }
 
 func (c *checker) unservedKind(at spot, kind schema.GroupVersionKind) {
-	known := tenancy.Kinds()
+	known := access.Kinds()
 	for _, r := range c.served.where(func(r resource) bool { return !r.isSubresource() }) {
 		known = append(known, r.GroupVersion().WithKind(r.kind.Kind))
 	}
@@ -91,7 +92,7 @@ func (c *checker) dryRun(ctx context.Context, at spot, r resource, given *unstru
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	_, err := c.cluster.Dynamic.Resource(r.GroupVersionResource).Namespace(namespace).
-		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}, Force: true, FieldManager: ProbeName})
+		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}, Force: true, FieldManager: probe.Name})
 	switch says := func(text string) bool { return strings.Contains(err.Error(), text) }; {
 	case err == nil || says("ValidatingAdmissionPolicy '"):
 		// Policies come after validation, and audit reports them for the right caller.

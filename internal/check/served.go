@@ -1,20 +1,17 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"errors"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/discovery"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/mapper"
 )
 
 // builtIn has a line for each resource of Kubernetes: its group and version, name, kind and scope.
@@ -55,28 +52,18 @@ func BuiltIn() *Served {
 }
 
 // Discover asks the cluster.
-func Discover(ctx context.Context, client discovery.DiscoveryInterface) (*Served, error) {
-	served := &Served{complete: sets.New[string](), unreachable: sets.New[string]()}
-	_, lists, err := discovery.ToDiscoveryInterfaceWithContext(client).ServerGroupsAndResourcesWithContext(ctx)
-	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
-		for version := range partial.Groups {
-			served.unreachable.Insert(version.Group)
-		}
-	} else if err != nil {
+func Discover(ctx context.Context, restMapper *mapper.RESTMapper) (*Served, error) {
+	known, err := restMapper.Discover(ctx)
+	if err != nil {
 		return nil, err
 	}
-	for _, list := range lists {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion)
-		for _, r := range list.APIResources {
-			served.add(resource{version.WithResource(r.Name), KindOf(version, r), r.Namespaced, false}, true)
+	served := &Served{complete: sets.New[string](), unreachable: known.Failed}
+	for _, r := range known.Resources {
+		if !known.Failed.Has(r.Group) {
+			served.add(resource{r.GroupVersionResource, r.Kind, r.Namespaced, false}, true)
 		}
 	}
 	return served, nil
-}
-
-// KindOf returns the kind of a resource in discovery.
-func KindOf(version schema.GroupVersion, r metav1.APIResource) schema.GroupKind {
-	return schema.GroupKind{Group: cmp.Or(r.Group, version.Group), Kind: r.Kind}
 }
 
 func (s *Served) add(r resource, complete bool) {
@@ -103,7 +90,7 @@ func (s *Served) addDefinitions(objects []*unstructured.Unstructured) {
 		if object.GroupVersionKind().GroupKind() != (schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}) {
 			continue
 		}
-		crd, _ := tenancy.Decode[definition](object)
+		crd, _ := access.Decode[definition](object)
 		for _, version := range crd.Spec.Versions {
 			add := func(subresource string, kind schema.GroupKind, present bool) {
 				if name := (schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name}).WithResource(crd.Spec.Names.Plural + subresource); present && version.Served {

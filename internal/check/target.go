@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // target is what a rule says that it applies to: each of some names, in any of some groups and versions.
@@ -34,7 +34,7 @@ func (s *Served) lacksOptional(group string) bool {
 
 func (t target) isIn(r resource, group string) bool {
 	if t.patterns {
-		return tenancy.MatchesAPIGroup(group, r.GroupVersion())
+		return access.MatchesAPIGroup(group, r.GroupVersion())
 	}
 	return group == "*" || group == t.groupOf(r)
 }

@@ -12,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // Own checks one object of Capsule's kinds. The companion calls it as they change.
-func Own(object *unstructured.Unstructured, snapshot *tenancy.Snapshot, served *Served) []Entry {
+func Own(object *unstructured.Unstructured, snapshot *access.Snapshot, served *Served) []Entry {
 	c := &checker{report: NewReport(), snapshot: snapshot, served: served, modeKnown: true}
 	c.tenancy(object)
 	return c.report.Findings
@@ -24,7 +24,7 @@ func Own(object *unstructured.Unstructured, snapshot *tenancy.Snapshot, served *
 
 func (c *checker) tenancy(object *unstructured.Unstructured) {
 	at := c.report.about(object)
-	if resource, _ := tenancy.ResourceOf(object.GroupVersionKind().GroupKind()); resource.Version != object.GroupVersionKind().Version {
+	if resource, _ := access.ResourceOf(object.GroupVersionKind().GroupKind()); resource.Version != object.GroupVersionKind().Version {
 		if _, served := c.served.resourceOf(object.GroupVersionKind()); served {
 			at.field("apiVersion").skip("only %s is read", resource.GroupVersion())
 		}
@@ -32,16 +32,16 @@ func (c *checker) tenancy(object *unstructured.Unstructured) {
 	}
 	switch at.Kind {
 	case "Tenant":
-		decoded(at, object, func(tenant *tenancy.TenantObject) { c.tenant(at, tenant) })
+		decoded(at, object, func(tenant *access.TenantObject) { c.tenant(at, tenant) })
 		c.unenforced(at, object)
 	case "TenantOwner":
-		decoded(at, object, func(owner *tenancy.TenantOwnerObject) { c.owner(at.field("spec"), owner.Spec) })
+		decoded(at, object, func(owner *access.TenantOwnerObject) { c.owner(at.field("spec"), owner.Spec) })
 	case "CapsuleConfiguration":
-		decoded(at, object, func(config *tenancy.ConfigurationObject) { c.configuration(at, config) })
+		decoded(at, object, func(config *access.ConfigurationObject) { c.configuration(at, config) })
 	case "ProxySetting":
-		decoded(at, object, func(setting *tenancy.ProxySettingObject) { c.proxySetting(at, setting) })
+		decoded(at, object, func(setting *access.ProxySettingObject) { c.proxySetting(at, setting) })
 	case "GlobalProxySettings":
-		decoded(at, object, func(settings *tenancy.GlobalSettingsObject) {
+		decoded(at, object, func(settings *access.GlobalSettingsObject) {
 			for i, rule := range settings.Spec.Rules {
 				subjects(at.item("spec.rules", i), "subjects", rule.Subjects)
 				c.clusterResources(at.item("spec.rules", i), rule.ClusterResources, true)
@@ -49,21 +49,21 @@ func (c *checker) tenancy(object *unstructured.Unstructured) {
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(object.GetAnnotations())) {
-		if strings.HasPrefix(name, tenancy.Group+"/forbidden-node") && strings.HasSuffix(name, "-regexp") {
+		if strings.HasPrefix(name, access.Group+"/forbidden-node") && strings.HasSuffix(name, "-regexp") {
 			pattern(at.field("metadata.annotations["+name+"]"), object.GetAnnotations()[name])
 		}
 	}
 }
 
 func decoded[T any](at spot, object *unstructured.Unstructured, check func(*T)) {
-	if value, err := tenancy.Decode[T](object); err != nil {
+	if value, err := access.Decode[T](object); err != nil {
 		at.field("spec").find("%s, so it grants nothing: %v", unreadable, err)
 	} else {
 		check(value)
 	}
 }
 
-func (c *checker) tenant(at spot, tenant *tenancy.TenantObject) {
+func (c *checker) tenant(at spot, tenant *access.TenantObject) {
 	spec := tenant.Spec
 	for i, owner := range spec.Owners {
 		c.owner(at.item("spec.owners", i), owner)
@@ -82,7 +82,7 @@ func (c *checker) tenant(at spot, tenant *tenancy.TenantObject) {
 	}
 	if len(tenant.Name) > content.LabelValueMaxLength {
 		at.field("metadata.name").find("it is over %d characters, so it cannot be the value of the label %s and the Tenant can have no namespace. Choose a shorter name",
-			content.LabelValueMaxLength, tenancy.TenantLabel)
+			content.LabelValueMaxLength, access.TenantLabel)
 	}
 	if quota := spec.NamespaceOptions.Quota; quota != nil && *quota < 1 {
 		at.field("spec.namespaceOptions.quota").find("it must be at least 1. Leave it out for no quota")
@@ -91,7 +91,7 @@ func (c *checker) tenant(at spot, tenant *tenancy.TenantObject) {
 		c.nodeSelector(at.field("spec.nodeSelector"), &metav1.LabelSelector{MatchLabels: spec.NodeSelector})
 	}
 	forbidden(at.field("spec.namespaceOptions"), spec.NamespaceOptions.ForbiddenMetadata)
-	classes := map[string]tenancy.AllowedClasses{
+	classes := map[string]access.AllowedClasses{
 		"storageClasses": spec.StorageClasses, "priorityClasses": spec.PriorityClasses, "runtimeClasses": spec.RuntimeClasses, "deviceClasses": spec.DeviceClasses,
 		"ingressOptions.allowedClasses": spec.IngressOptions.AllowedClasses, "gatewayOptions.allowedClasses": spec.GatewayOptions.AllowedClasses,
 	}
@@ -102,12 +102,12 @@ func (c *checker) tenant(at spot, tenant *tenancy.TenantObject) {
 }
 
 func (c *checker) unenforced(at spot, tenant *unstructured.Unstructured) {
-	for _, field := range tenancy.Unenforced(tenant) {
+	for _, field := range access.Unenforced(tenant) {
 		switch at := at.field(string(field)); {
 		case !c.modeKnown:
 			at.skip("only Capsule enforces this. Pass --standalone, or --standalone=false, to say whether it runs")
 		case !c.snapshot.Options().Standalone:
-		case field.LimitsSight():
+		case field.LimitsVisibility():
 			at.warn("%s", field)
 		default:
 			at.find("%s. Remove it, or enforce it some other way", field)
@@ -115,7 +115,7 @@ func (c *checker) unenforced(at spot, tenant *unstructured.Unstructured) {
 	}
 }
 
-func (c *checker) owner(at spot, owner tenancy.OwnerSpec) {
+func (c *checker) owner(at spot, owner access.OwnerSpec) {
 	subject(at, owner.SubjectRef)
 	for i, role := range owner.ClusterRoles {
 		c.clusterRole(at.item("clusterRoles", i), role)
@@ -125,7 +125,7 @@ func (c *checker) owner(at spot, owner tenancy.OwnerSpec) {
 func (c *checker) clusterRole(at spot, name string) {
 	usual := []string{"admin", "edit", "view", "cluster-admin", "capsule-namespace-provisioner", "capsule-namespace-deleter"}
 	// The last two come with the chart or with Capsule, and are defaults that nobody wrote.
-	if !tenancy.IsRoleName(name) {
+	if !access.IsRoleName(name) {
 		at.find("%q cannot be the name of a ClusterRole, so it is not bound. Write the bare name", name)
 	} else if !c.snapshot.HasClusterRole(name) && !slices.Contains(usual, name) {
 		c.absent(at, "there is no ClusterRole %q, so binding it gives no right. Correct the name, or create it", name)
@@ -138,7 +138,7 @@ func (c *checker) nodeSelector(at spot, selector *metav1.LabelSelector) {
 	}
 }
 
-func (c *checker) configuration(at spot, config *tenancy.ConfigurationObject) {
+func (c *checker) configuration(at spot, config *access.ConfigurationObject) {
 	spec := config.Spec
 	subjects(at, "spec.administrators", spec.Administrators)
 	subjects(at, "spec.users", spec.Users)
@@ -148,11 +148,11 @@ func (c *checker) configuration(at spot, config *tenancy.ConfigurationObject) {
 		}
 	}
 	for i, group := range spec.IgnoreUserWithGroups {
-		c.administrator(at.item("spec.ignoreUserWithGroups", i), tenancy.Subject{Name: group, IsGroup: true})
+		c.administrator(at.item("spec.ignoreUserWithGroups", i), access.Subject{Name: group, IsGroup: true})
 	}
 	pattern(at.field("spec.protectedNamespaceRegex"), spec.ProtectedNamespaceRegex)
 	forbidden(at.field("spec.nodeMetadata"), spec.NodeMetadata)
-	for field, list := range [2]tenancy.ForbiddenList{spec.NodeOptions.UserLabels, spec.NodeOptions.UserAnnotations} {
+	for field, list := range [2]access.ForbiddenList{spec.NodeOptions.UserLabels, spec.NodeOptions.UserAnnotations} {
 		at := at.field("spec.nodeOptions." + [2]string{"userLabels", "userAnnotations"}[field])
 		pattern(at.field("deniedRegex"), list.DeniedRegex)
 		if c.modeKnown && !c.snapshot.Options().Standalone && (len(list.Denied) > 0 || list.DeniedRegex != "") {
@@ -164,14 +164,14 @@ func (c *checker) configuration(at spot, config *tenancy.ConfigurationObject) {
 	}
 }
 
-func (c *checker) administrator(at spot, administrator tenancy.Subject) {
+func (c *checker) administrator(at spot, administrator access.Subject) {
 	if home, ok := administrator.Home(); ok && c.snapshot.TenantOf(home) != nil {
 		at.find("%q is an administrator but lives in the namespace %q of %s, whose owners can become it. Move it to a namespace of no tenant",
 			administrator.Name, home, c.snapshot.TenantOf(home))
 	}
 }
 
-func (c *checker) proxySetting(at spot, setting *tenancy.ProxySettingObject) {
+func (c *checker) proxySetting(at spot, setting *access.ProxySettingObject) {
 	if c.snapshot.HasNamespace(setting.Namespace) && c.snapshot.TenantOf(setting.Namespace) == nil {
 		c.absent(at.field("metadata.namespace"), "the namespace is in no tenant, so there is nothing to share. Use a GlobalProxySettings")
 	}
@@ -183,7 +183,7 @@ func (c *checker) proxySetting(at spot, setting *tenancy.ProxySettingObject) {
 	}
 }
 
-func (c *checker) clusterResources(at spot, rules []tenancy.ClusterResource, matchNodes bool) {
+func (c *checker) clusterResources(at spot, rules []access.ClusterResource, matchNodes bool) {
 	for i, rule := range rules {
 		at := at.item("clusterResources", i)
 		switch {
@@ -197,7 +197,7 @@ func (c *checker) clusterResources(at spot, rules []tenancy.ClusterResource, mat
 		default:
 			validSelector(at.field("selector"), rule.Selector)
 		}
-		oneOf(at, "operations", rule.Operations, tenancy.List, tenancy.Get)
+		oneOf(at, "operations", rule.Operations, access.List, access.Get)
 		target{groups: rule.APIGroups, names: rule.Resources, namesField: "resources", patterns: true}.verify(at, c.served, func(at spot, name string, found []resource) {
 			if strings.Contains(name, "/") || !slices.ContainsFunc(found, func(r resource) bool { return !r.namespaced }) {
 				at.find("%q is namespaced or a subresource, and this grant covers only cluster-scoped resources. Use RBAC", name)
@@ -206,14 +206,14 @@ func (c *checker) clusterResources(at spot, rules []tenancy.ClusterResource, mat
 	}
 }
 
-func kindGrants(at spot, grants []tenancy.KindGrant, hasPool bool) {
+func kindGrants(at spot, grants []access.KindGrant, hasPool bool) {
 	for i, grant := range grants {
-		if !slices.Contains(tenancy.SettingKinds(), grant.Kind) {
-			at.item("proxySettings", i).field("kind").find("%q is not a kind here%s", grant.Kind, likely(tenancy.SettingKinds()))
+		if !slices.Contains(access.SettingKinds(), grant.Kind) {
+			at.item("proxySettings", i).field("kind").find("%q is not a kind here%s", grant.Kind, likely(access.SettingKinds()))
 		}
-		oneOf(at.item("proxySettings", i), "operations", grant.Operations, tenancy.List, tenancy.Update, tenancy.Delete)
+		oneOf(at.item("proxySettings", i), "operations", grant.Operations, access.List, access.Update, access.Delete)
 		switch at := at.item("proxySettings", i).field("operations"); {
-		case !slices.Contains(grant.Operations, tenancy.Update) && !slices.Contains(grant.Operations, tenancy.Delete):
+		case !slices.Contains(grant.Operations, access.Update) && !slices.Contains(grant.Operations, access.Delete):
 		case grant.Kind != "Nodes":
 			at.find("the proxy grants no write to %s, so only List has an effect. Use RBAC", grant.Kind)
 		case !hasPool:
@@ -222,7 +222,7 @@ func kindGrants(at spot, grants []tenancy.KindGrant, hasPool bool) {
 	}
 }
 
-func oneOf(at spot, field string, given []tenancy.Operation, known ...tenancy.Operation) {
+func oneOf(at spot, field string, given []access.Operation, known ...access.Operation) {
 	for i, operation := range given {
 		if !slices.Contains(known, operation) {
 			at.item(field, i).find("%q is not an operation here. Write one of %q", operation, known)
@@ -230,13 +230,13 @@ func oneOf(at spot, field string, given []tenancy.Operation, known ...tenancy.Op
 	}
 }
 
-func subjects(at spot, field string, references []tenancy.SubjectRef) {
+func subjects(at spot, field string, references []access.SubjectRef) {
 	for i, reference := range references {
 		subject(at.item(field, i), reference)
 	}
 }
 
-func subject(at spot, reference tenancy.SubjectRef) {
+func subject(at spot, reference access.SubjectRef) {
 	if _, ok := reference.Subject(); ok {
 		return
 	}
@@ -253,13 +253,13 @@ func subject(at spot, reference tenancy.SubjectRef) {
 	at.field("name").find("%q is not the name of a ServiceAccount, so it matches nobody. Write %q", reference.Name, correction)
 }
 
-func forbidden(at spot, metadata tenancy.ForbiddenMetadata) {
+func forbidden(at spot, metadata access.ForbiddenMetadata) {
 	pattern(at.field("forbiddenLabels.deniedRegex"), metadata.ForbiddenLabels.DeniedRegex)
 	pattern(at.field("forbiddenAnnotations.deniedRegex"), metadata.ForbiddenAnnotations.DeniedRegex)
 }
 
 func pattern(at spot, text string) {
-	if _, err := tenancy.CompilePattern(text); err != nil {
+	if _, err := access.CompilePattern(text); err != nil {
 		at.find("the pattern does not compile: %v. Write it in RE2 syntax, where .* stands for any text", err)
 	}
 }

@@ -13,14 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/metadata"
 
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
 )
 
 // Explainer explains one caller.
 type Explainer struct {
-	filters.Decider
-	Caller  *filters.Caller
+	policy.Decider
+	Access  *access.UserAccess
 	Objects metadata.Interface
 
 	text strings.Builder
@@ -41,26 +41,26 @@ func (e *Explainer) section(title string, lines []string) {
 
 // Overview returns the caller's tenants, namespaces, nodes and grants.
 func (e *Explainer) Overview(ctx context.Context) (string, error) {
-	who := e.Caller
-	standing, err := e.standing(ctx)
+	who := e.Access
+	describe, err := e.describe(ctx)
 	if err != nil {
 		return "", err
 	}
-	e.say("%q, in groups %q, is %s.", who.User.GetName(), who.User.GetGroups(), standing)
+	e.say("%q, in groups %q, is %s.", who.User.GetName(), who.User.GetGroups(), describe)
 	var tenants, namespaces, nodes []string
 	for _, tenant := range who.Owned {
 		for _, owner := range who.Entries(tenant) {
 			tenants = append(tenants, fmt.Sprintf("%s: owned as %s, by %s", tenant.Name, owner.Subject, owner.Source))
 		}
 	}
-	seen, _ := who.Grant(tenancy.Namespaces, tenancy.List)
+	seen, _ := who.Grant(access.Namespaces, access.List)
 	for name, set := range who.Snapshot.Namespaces() {
 		if term, ok := seen.Match(name, set); ok {
 			namespaces = append(namespaces, name+": by "+term.Source)
 		}
 	}
 	slices.Sort(namespaces)
-	pools, _ := who.Grant(tenancy.Nodes, tenancy.List)
+	pools, _ := who.Grant(access.Nodes, access.List)
 	for _, name := range sets.List(who.Snapshot.NodeNames(pools)) {
 		term, _ := pools.Match(name, who.Snapshot.NodeLabels(name))
 		nodes = append(nodes, name+": by "+term.Source)
@@ -73,8 +73,8 @@ func (e *Explainer) Overview(ctx context.Context) (string, error) {
 	return e.text.String(), err
 }
 
-func (e *Explainer) standing(ctx context.Context) (string, error) {
-	who := e.Caller
+func (e *Explainer) describe(ctx context.Context) (string, error) {
+	who := e.Access
 	administrator, err := e.Administrator(ctx, who)
 	switch source, named := who.Administrator(); {
 	case named:
@@ -92,28 +92,31 @@ func (e *Explainer) standing(ctx context.Context) (string, error) {
 }
 
 func (e *Explainer) grants(ctx context.Context) (lines []string, err error) {
-	kinds, err := e.Catalog.All(ctx)
-	for _, kind := range kinds {
+	known, err := e.Mapper.Discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, kind := range known.Preferred() {
 		if kind.Namespaced {
 			continue
 		}
-		listed, _ := e.Caller.Grant(kind.GroupVersionResource, tenancy.List)
-		for _, operation := range []tenancy.Operation{tenancy.List, tenancy.Get, tenancy.Update, tenancy.Delete} {
-			selection, _ := e.Caller.Grant(kind.GroupVersionResource, operation)
+		listed, _ := e.Access.Grant(kind.GroupVersionResource, access.List)
+		for _, operation := range []access.Operation{access.List, access.Get, access.Update, access.Delete} {
+			selection, _ := e.Access.Grant(kind.GroupVersionResource, operation)
 			for _, term := range selection {
 				// Listing implies getting.
-				if operation != tenancy.Get || !slices.ContainsFunc(listed, func(t tenancy.Term) bool { return t.Source == term.Source }) {
+				if operation != access.Get || !slices.ContainsFunc(listed, func(t access.Term) bool { return t.Source == term.Source }) {
 					lines = append(lines, fmt.Sprintf("%s: %s [%s], by %s", kind.GroupResource(), operation, term, term.Source))
 				}
 			}
 		}
 	}
 	slices.Sort(lines)
-	return slices.Compact(lines), err
+	return slices.Compact(lines), nil
 }
 
 // Decision returns what the proxy does with one request.
-func (e *Explainer) Decision(ctx context.Context, r filters.Request) (string, error) {
+func (e *Explainer) Decision(ctx context.Context, r policy.Request) (string, error) {
 	r, served, err := e.Normalize(ctx, r)
 	if !served && err == nil {
 		err = fmt.Errorf("the cluster does not serve %s", r.GroupResource())
@@ -121,54 +124,54 @@ func (e *Explainer) Decision(ctx context.Context, r filters.Request) (string, er
 	if err != nil {
 		return "", err
 	}
-	decision, err := e.Decide(ctx, e.Caller, r)
+	decision, err := e.Decide(ctx, e.Access, r)
 	if err != nil {
 		return "", err
 	}
-	source, granted, err := e.Grants(ctx, e.Caller, r, e.labelsOf)
+	source, granted, err := e.Grants(ctx, e.Access, r, e.labelsOf)
 	if err != nil {
 		return "", err
 	}
-	own, err := e.Review(ctx, e.Caller.User, r)
-	switch filtered := decision.Action == filters.Filter; {
-	case decision.Action == filters.Deny:
+	own, err := e.Review(ctx, e.Access.User, r)
+	switch filtered := decision.Action == policy.Filter; {
+	case decision.Action == policy.Deny:
 		e.say("refused: %s", decision.Reason)
 	case filtered && (r.Verb != "get" || r.Name == ""):
 		e.say("allowed, filtered: %s", decision.Reason)
-		e.view(decision.View)
+		e.scope(decision.Scope)
 	case granted:
 		e.say("allowed: by %s", source)
 	case filtered && r.Subresource == "":
 		e.say("not found: it does not exist, or no grant selects it")
-		e.view(decision.View)
+		e.scope(decision.Scope)
 	case own.Allowed:
 		e.say("allowed: forwarded with the caller's own rights (%s). %s", decision.Reason, own.Reason)
-	case decision.Action == filters.Absent:
+	case decision.Action == policy.Absent:
 		e.say("not found: %s", decision.Reason)
 	default:
 		e.say("refused: tenancy does not grant it, and the caller's own rights do not allow it. %s", own.Reason)
 	}
-	if decision.Action == filters.GuardNode && (len(decision.Nodes) > 0 || own.Allowed && decision.Restricted) {
+	if decision.Action == policy.GuardNode && (len(decision.Nodes) > 0 || own.Allowed && decision.Restricted) {
 		e.guard(r.Name)
 	}
 	return e.text.String(), err
 }
 
-func (e *Explainer) view(view filters.View) {
+func (e *Explainer) scope(scope policy.Scope) {
 	var lines []string
-	for _, namespace := range view.Namespaces {
+	for _, namespace := range scope.Namespaces {
 		lines = append(lines, "all in the namespace "+namespace)
 	}
-	for _, term := range view.Selection {
+	for _, term := range scope.Selection {
 		lines = append(lines, fmt.Sprintf("[%s], by %s", term, term.Source))
 	}
 	e.section("The caller sees", lines)
 }
 
 func (e *Explainer) guard(node string) {
-	protection, pools := e.Caller.Snapshot.NodeRules(e.Caller.Snapshot.NodeLabels(node))
+	protection, pools := e.Access.Snapshot.NodeRules(e.Access.Snapshot.NodeLabels(node))
 	var lines []string
-	for kind, rules := range map[string]tenancy.KeyRules{"labels": protection.Labels, "annotations": protection.Annotations} {
+	for kind, rules := range map[string]access.KeyRules{"labels": protection.Labels, "annotations": protection.Annotations} {
 		for _, rule := range rules {
 			if len(rule.Keys) > 0 {
 				lines = append(lines, fmt.Sprintf("%s %q, by %s", kind, slices.Sorted(slices.Values(rule.Keys)), rule.Source))
@@ -189,7 +192,7 @@ func (e *Explainer) guard(node string) {
 	e.section("The node guard protects", lines)
 }
 
-func (e *Explainer) labelsOf(ctx context.Context, r filters.Request) (labels.Set, bool, error) {
+func (e *Explainer) labelsOf(ctx context.Context, r policy.Request) (labels.Set, bool, error) {
 	object, err := e.Objects.Resource(r.GroupVersionResource).Namespace(r.ObjectNamespace()).Get(ctx, r.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, false, nil

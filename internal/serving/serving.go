@@ -26,6 +26,8 @@ type Options struct {
 	MetricsAddress    string
 	Profiling         bool
 	ShutdownDelay     time.Duration
+	// MemoryLimit, if above zero, sets how many connections may be open.
+	MemoryLimit int64
 }
 
 // AddFlags registers them.
@@ -82,7 +84,7 @@ func (s *Server) Run(ctx context.Context) error {
 		return fmt.Errorf("--bind-address and --secure-port: %w", err)
 	}
 	defer listener.Close()
-	listener = guard(main, listener)
+	listener = guard(main, listener, s.MemoryLimit)
 
 	failed := make(chan error, 2)
 	if s.MetricsAddress != "" {
@@ -92,7 +94,7 @@ func (s *Server) Run(ctx context.Context) error {
 		}
 		probes := newHTTPServer(s.probes(&requests.stopping))
 		defer probes.Close()
-		go func() { failed <- probes.Serve(guard(probes, probeListener)) }()
+		go func() { failed <- probes.Serve(guard(probes, probeListener, s.MemoryLimit/8)) }()
 	}
 	var jobs sync.WaitGroup
 	for _, run := range s.Background {

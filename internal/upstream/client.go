@@ -1,4 +1,4 @@
-// Package upstream sends requests to the API server, each as a stated identity.
+// Package upstream sends requests to the API server, each with the credentials that its context holds.
 package upstream
 
 import (
@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -14,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/rest"
@@ -33,7 +36,7 @@ type Client struct {
 	config  *rest.Config
 	current atomic.Pointer[connections]
 	token   *tokenFile
-	observe func()
+	sent    prometheus.Counter
 }
 
 // connections are made again when the cluster's CA file changes. Those that are open stay.
@@ -47,13 +50,15 @@ type connections struct {
 // watches share HTTP/2 connections, whose pings find a dead peer.
 type transports struct{ pooled, multiplexed http.RoundTripper }
 
-// New reads the files that the configuration names, and does no other I/O. It calls observe for each request.
-func New(config *rest.Config, observe func()) (*Client, error) {
+// New reads the files that the configuration names, and does no other I/O. The registerer may be nil.
+func New(config *rest.Config, registerer prometheus.Registerer) (*Client, error) {
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{server: server, config: rest.CopyConfig(config), observe: observe}
+	c := &Client{server: server, config: rest.CopyConfig(config), sent: promauto.With(registerer).NewCounter(prometheus.CounterOpts{
+		Name: "tenantgate_upstream_requests_total", Help: "Requests sent to the API server, reviews included.",
+	})}
 	if path := config.BearerTokenFile; path != "" {
 		if c.token, err = openTokenFile(path); err != nil {
 			return nil, err
@@ -138,7 +143,7 @@ func (c *Client) Run(ctx context.Context) {
 func (c *Client) accepts(ctx context.Context, token string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	response, err := c.Do(ctx, Request{Path: "/api", As: Identity{Token: token}})
+	response, err := c.Do(WithCredentials(ctx, Credentials{Token: token}), Request{Path: "/api"})
 	if err == nil {
 		_ = response.Body.Close()
 	}
@@ -153,12 +158,12 @@ func (c *Client) OwnConfig() *rest.Config {
 type ownTransport struct{ *Client }
 
 func (t ownTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	t.observe()
+	t.sent.Inc()
 	return t.current.Load().own.multiplexed.RoundTrip(r)
 }
 
-// Aim points a URL's path at the API server.
-func (c *Client) Aim(u *url.URL) {
+// aim points a URL's path at the API server.
+func (c *Client) aim(u *url.URL) {
 	u.Scheme, u.Host = c.server.Scheme, c.server.Host
 	if u.RawPath != "" {
 		u.RawPath = strings.TrimSuffix(c.server.EscapedPath(), "/") + u.RawPath
@@ -166,19 +171,29 @@ func (c *Client) Aim(u *url.URL) {
 	u.Path = strings.TrimSuffix(c.server.Path, "/") + u.Path
 }
 
-// RoundTrip sends a request that carries no credential yet.
-func (c *Client) RoundTrip(r *http.Request, as Identity, watch bool) (*http.Response, error) {
-	c.observe()
-	pair, ours := c.current.Load().bare, as.Token == "" && as.Impersonate.UserName != ""
+// Send takes over a request that has no server and no credential yet, and sends it with the caller's own rights.
+func (c *Client) Send(r *http.Request, watch bool) (*http.Response, error) {
+	return c.send(r, CredentialsFrom(r.Context()), watch)
+}
+
+func (c *Client) send(r *http.Request, as Credentials, watch bool) (*http.Response, error) {
+	c.sent.Inc()
+	c.aim(r.URL)
+	maps.Copy(r.Header, as.Header)
+	pair, impersonated, ours := c.current.Load().bare, as.As, as.Token == "" && as.User != nil
 	if ours {
-		pair = c.current.Load().own
+		// With no name to impersonate, the request would be the proxy's own.
+		if pair, impersonated = c.current.Load().own, as.User; as.User.GetName() == "" {
+			return nil, errors.New("the user has no name")
+		}
 	}
 	next := pair.pooled
 	if watch {
 		next = pair.multiplexed
 	}
-	if as.Impersonate.UserName != "" {
-		next = transport.NewImpersonatingRoundTripper(as.Impersonate, next)
+	if u := impersonated; u != nil {
+		next = transport.NewImpersonatingRoundTripper(
+			transport.ImpersonationConfig{UserName: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: u.GetExtra()}, next)
 	}
 	if as.Token != "" {
 		r.Header.Set("Authorization", "Bearer "+as.Token)
@@ -199,33 +214,4 @@ func (c *Client) RoundTrip(r *http.Request, as Identity, watch bool) (*http.Resp
 func relayed(r *http.Request) bool {
 	info, ok := request.RequestInfoFrom(r.Context())
 	return ok && info.Subresource == "proxy"
-}
-
-// Request is a request that the proxy composes itself.
-type Request struct {
-	Method, Path string
-	Query        url.Values
-	Header       http.Header
-	Body         []byte
-	As           Identity
-	Watch        bool
-}
-
-// Do returns the API server's Status as the error for anything but success.
-func (c *Client) Do(ctx context.Context, call Request) (*http.Response, error) {
-	r, err := http.NewRequestWithContext(ctx, call.Method, "", bytes.NewReader(call.Body))
-	if err != nil {
-		return nil, err
-	}
-	r.URL = &url.URL{Path: call.Path, RawQuery: call.Query.Encode()}
-	c.Aim(r.URL)
-	if call.Header != nil {
-		r.Header = call.Header.Clone()
-	}
-	response, err := c.RoundTrip(r, call.As, call.Watch)
-	if err != nil || response.StatusCode/100 == 2 {
-		return response, err
-	}
-	defer response.Body.Close()
-	return nil, ErrorFrom(response)
 }

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
-
-	"github.com/tenantgate/tenantgate/internal/fair"
 )
 
 // ErrorFrom reads a failed response.
@@ -27,15 +24,6 @@ func ErrorFrom(response *http.Response) error {
 	}
 	retryAfter, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	return apierrors.NewGenericServerResponse(response.StatusCode, "", schema.GroupResource{}, "", string(body), retryAfter, false)
-}
-
-// ReadBody reads all of a response. It fails with the meter's refusal, or as a bad gateway.
-func ReadBody(body *fair.Meter) ([]byte, error) {
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return nil, cmp.Or(body.Refusal, BadGateway(err))
-	}
-	return data, nil
 }
 
 // DecodeStatus reads a Status in any encoding.

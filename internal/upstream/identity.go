@@ -1,10 +1,18 @@
 package upstream
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
 	"slices"
+	"strings"
+	"unicode"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/client-go/transport"
 )
 
 // ReservedPrefix starts the groups that only the proxy may add to an identity.
@@ -23,37 +31,88 @@ const (
 	UpdateNodes Group = ReservedPrefix + "update-nodes"
 	// DeleteNodes may delete nodes.
 	DeleteNodes Group = ReservedPrefix + "delete-nodes"
-	// Trial has no right. It tells the backstop that a dry run is the node guard's own.
-	Trial Group = ReservedPrefix + "trial"
+	// DryRun has no right. It tells the backstop that a dry run is the node guard's own.
+	DryRun Group = ReservedPrefix + "trial"
 )
 
-// Identity is who a request is sent as. The zero value is anonymous.
-type Identity struct {
-	// Token is the caller's own. With none, the proxy's credential impersonates.
-	Token       string
-	Impersonate transport.ImpersonationConfig
-}
-
-// Caller holds both ways of sending a request for a caller.
-type Caller struct {
-	// Own has exactly the caller's rights.
-	Own Identity
-	// Impersonated is the same person, for the proxy to lend a right to.
-	Impersonated transport.ImpersonationConfig
-}
-
-// With returns the caller plus reserved groups.
-func (c Caller) With(groups ...Group) Identity {
-	impersonate := c.Impersonated
-	// The API server adds this group itself, and would authorize it each time if we named it.
-	impersonate.Groups = slices.DeleteFunc(slices.Clone(impersonate.Groups), func(group string) bool { return group == user.AllAuthenticated })
-	for _, group := range groups {
-		impersonate.Groups = append(impersonate.Groups, string(group))
+// ReaderOf returns the least of the reserved groups that can read a resource.
+func ReaderOf(resource schema.GroupResource) []Group {
+	if slices.Contains([]string{"namespaces", "nodes", "tenants.capsule.clastix.io"}, resource.String()) {
+		return []Group{ReadTenancy}
 	}
-	return Identity{Impersonate: impersonate}
+	return []Group{ReadAll}
 }
 
-// SharedReader is the identity of watches that serve many callers.
-func SharedReader() Identity {
-	return Caller{Impersonated: transport.ImpersonationConfig{UserName: ReservedPrefix + "shared-watch"}}.With(ReadAll)
+// Credentials tell the API server whom a request is for. The zero value is anonymous.
+type Credentials struct {
+	// Token is the caller's own, if the cluster accepts it, and As is whom its holder asked to impersonate.
+	Token string
+	As    user.Info
+	// User is whom the proxy's own credential impersonates: where there is no token, and to lend a right.
+	User user.Info
+	// Header goes on every request, for the API server's audit log.
+	Header http.Header
+}
+
+// Impersonates reports whether the caller's own requests name them in headers.
+func (c Credentials) Impersonates() bool { return c.User != nil && (c.Token == "" || c.As != nil) }
+
+type credentialsKey struct{}
+
+// WithCredentials returns a context in which a Client acts for a caller.
+func WithCredentials(ctx context.Context, credentials Credentials) context.Context {
+	return context.WithValue(ctx, credentialsKey{}, credentials)
+}
+
+// CredentialsFrom returns those of the context.
+func CredentialsFrom(ctx context.Context) Credentials {
+	credentials, _ := ctx.Value(credentialsKey{}).(Credentials)
+	return credentials
+}
+
+// AsSharedReader returns a context for reads that are no one caller's. Its user has only the rights that a request lends.
+func AsSharedReader(ctx context.Context) context.Context {
+	return WithCredentials(ctx, Credentials{User: &user.DefaultInfo{Name: ReservedPrefix + "shared-watch"}, Header: CredentialsFrom(ctx).Header})
+}
+
+// lending returns the credentials of the caller plus reserved groups.
+func (c Credentials) lending(lent []Group) Credentials {
+	if len(lent) == 0 || c.User == nil {
+		return c
+	}
+	// The API server adds this group itself, and would authorize it each time if we named it.
+	groups := slices.DeleteFunc(slices.Clone(c.User.GetGroups()), func(group string) bool { return group == user.AllAuthenticated })
+	for _, group := range lent {
+		groups = append(groups, string(group))
+	}
+	return Credentials{User: WithGroups(c.User, groups), Header: c.Header}
+}
+
+// WithGroups returns the same user in other groups.
+func WithGroups(u user.Info, groups []string) user.Info {
+	return &user.DefaultInfo{Name: u.GetName(), UID: u.GetUID(), Groups: groups, Extra: u.GetExtra()}
+}
+
+// Impersonable fails for an identity that would not reach the API server unchanged in headers.
+// HTTP trims the space from " system:masters", for one.
+func Impersonable(u user.Info) error {
+	if u.GetName() == "" {
+		return errors.New("the user has no name")
+	}
+	extras := slices.Concat(slices.Collect(maps.Values(u.GetExtra()))...)
+	for _, text := range slices.Concat([]string{u.GetName(), u.GetUID()}, u.GetGroups(), extras) {
+		if text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
+			return fmt.Errorf("%q has a control character or outer space, and cannot be sent in a header", text)
+		}
+	}
+	return nil
+}
+
+// UserFrom converts the user of a review.
+func UserFrom(info authenticationv1.UserInfo) user.Info {
+	u := &user.DefaultInfo{Name: info.Username, UID: info.UID, Groups: info.Groups, Extra: map[string][]string{}}
+	for key, values := range info.Extra {
+		u.Extra[key] = values
+	}
+	return u
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -35,8 +36,12 @@ func (f *tokenFile) Token() (*oauth2.Token, error) { return f.current.Load(), ni
 func (f *tokenFile) follow(ctx context.Context, accepted func(context.Context, string) bool) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		token, err := f.read()
-		if err == nil && token.AccessToken != "" && token.AccessToken != f.current.Load().AccessToken && accepted(ctx, token.AccessToken) {
+		switch {
+		case err != nil || token.AccessToken == "" || token.AccessToken == f.current.Load().AccessToken:
+		case accepted(ctx, token.AccessToken):
 			f.current.Store(token)
+		default:
+			slog.Warn("the API server does not accept the token in the file, so the last one stays")
 		}
 	}, time.Second)
 }

@@ -8,7 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/tenantgate/tenantgate/internal/tenancy"
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 // tenant warns of fields that nothing enforces, and holds preventDeletion against everyone.
@@ -18,21 +18,21 @@ func (s *server) tenant(ctx context.Context, r *review) error {
 		return err
 	}
 	if next != nil {
-		for _, field := range tenancy.Unenforced(next) {
+		for _, field := range access.Unenforced(next) {
 			r.warnings = append(r.warnings, field.String())
 		}
 		return nil
 	}
 	if prevented, _, _ := unstructured.NestedBool(old.Object, "spec", "preventDeletion"); prevented {
-		return apierrors.NewForbidden(tenancy.Tenants.GroupResource(), old.GetName(), errors.New("spec.preventDeletion is true. Set it to false first"))
+		return apierrors.NewForbidden(access.Tenants.GroupResource(), old.GetName(), errors.New("spec.preventDeletion is true. Set it to false first"))
 	}
-	if old.GetAnnotations()[tenancy.DeleteWithTenant] == "true" {
+	if old.GetAnnotations()[access.DeleteWithTenant] == "true" {
 		return nil
 	}
 	// The reconciler may not yet have taken off the references of a former Capsule, or of an annotation just removed.
 	namespace, err := s.Live.Dependent(ctx, old)
 	if namespace != "" {
-		return apierrors.NewConflict(tenancy.Tenants.GroupResource(), old.GetName(),
+		return apierrors.NewConflict(access.Tenants.GroupResource(), old.GetName(),
 			fmt.Errorf("namespace %q still has an owner reference to it, and would be deleted too. Try again in a moment", namespace))
 	}
 	return err

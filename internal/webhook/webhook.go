@@ -1,4 +1,4 @@
-// Package webhook is the companion's admission side. It holds no rule of its own: it asks package filters.
+// Package webhook is the companion's admission side. It holds no rule of its own: it asks package policy.
 package webhook
 
 import (
@@ -14,14 +14,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/tenantgate/tenantgate/internal/authn"
-	"github.com/tenantgate/tenantgate/internal/check"
-	"github.com/tenantgate/tenantgate/internal/filters"
-	"github.com/tenantgate/tenantgate/internal/tenancy"
-	"github.com/tenantgate/tenantgate/internal/upkeep"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/probe"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // maxReviewBytes holds two objects of the API server's largest size, and the rest of a review.
@@ -29,20 +29,32 @@ const maxReviewBytes = 7 << 20
 
 // Config is what the handler is made of.
 type Config struct {
-	Store      *tenancy.Store
-	Reviewer   *filters.Reviewer
-	Nodes      filters.NodeGuard
-	Namespaces filters.NamespaceGuard
-	Live       upkeep.LiveNamespaces
+	Store      access.Source
+	Authorizer *policy.Authorizer
+	Nodes      policy.NodeGuard
+	Namespaces policy.NamespaceGuard
+	Live       LiveNamespaces
 	// Quota is nil beside Capsule, which turns off all but the node backstop.
-	Quota    *upkeep.Quota
+	Quota    Quota
 	Registry prometheus.Registerer
+}
+
+// LiveNamespaces asks the API server, where a snapshot could be a moment behind.
+type LiveNamespaces interface {
+	Exists(ctx context.Context, name string) bool
+	// Dependent returns a namespace that has an owner reference to the Tenant, if there is one.
+	Dependent(ctx context.Context, tenant metav1.Object) (string, error)
+}
+
+// Quota refuses a namespace for which its tenant has no room.
+type Quota interface {
+	Reserve(ctx context.Context, tenant *access.Tenant, namespace string, dryRun bool) error
 }
 
 // review is an admission request, and the answer so far.
 type review struct {
 	*admissionv1.AdmissionRequest
-	caller   *filters.Caller
+	caller   *access.UserAccess
 	warnings []string
 	patch    []byte
 }
@@ -67,13 +79,13 @@ func NewHandler(config Config) http.Handler {
 		hooks["namespaces/attach"], hooks["namespaces"], hooks["cordon"], hooks["tenants"] = s.attach, s.namespace, s.cordon, s.tenant
 	}
 	router := mux.NewRouter()
-	for name, judge := range hooks {
-		router.Handle("/"+name, s.serve(name, judge)).Methods(http.MethodPost)
+	for name, validate := range hooks {
+		router.Handle("/"+name, s.serve(name, validate)).Methods(http.MethodPost)
 	}
 	return router
 }
 
-func (s *server) serve(name string, judge hook) http.HandlerFunc {
+func (s *server) serve(name string, validate hook) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		var envelope admissionv1.AdmissionReview
 		if err := json.NewDecoder(http.MaxBytesReader(w, request.Body, maxReviewBytes)).Decode(&envelope); err != nil || envelope.Request == nil {
@@ -85,13 +97,13 @@ func (s *server) serve(name string, judge hook) http.HandlerFunc {
 			return
 		}
 		r := &review{AdmissionRequest: envelope.Request}
-		if r.Name == check.ProbeName && r.dryRun() {
-			r.warnings = append(r.warnings, check.ProbeAnswer(name))
+		if r.Name == probe.Name && r.dryRun() {
+			r.warnings = append(r.warnings, probe.Answer(name))
 		}
 		snapshot, err := s.Store.Snapshot()
 		if err == nil {
-			r.caller = filters.NewCaller(snapshot, authn.UserFrom(r.UserInfo))
-			err = judge(request.Context(), r)
+			r.caller = snapshot.UserAccess(upstream.UserFrom(r.UserInfo))
+			err = validate(request.Context(), r)
 		}
 		response := &admissionv1.AdmissionResponse{UID: r.UID, Allowed: err == nil, Warnings: r.warnings}
 		decision := "allow"
@@ -106,7 +118,7 @@ func (s *server) serve(name string, judge hook) http.HandlerFunc {
 		slog.Info("review", "hook", name, "user", r.UserInfo.Username, "verb", strings.ToLower(string(r.Operation)),
 			"resource", r.Resource.Resource, "name", r.Name, "decision", decision, "error", err)
 		if decision == "error" {
-			// A failure to judge is no verdict. The webhook's failurePolicy says what follows from it.
+			// A failure to validate is no verdict. The webhook's failurePolicy says what follows from it.
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}

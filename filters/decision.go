@@ -1,0 +1,74 @@
+package filters
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// WithDecision decides what to do with a request, from a snapshot of tenancy and the caller's own rights.
+func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
+	return filter(func(w http.ResponseWriter, r *http.Request) error {
+		for {
+			began := time.Now()
+			decision, err := cluster.decide(r)
+			if entryOf(r).decision = decision; err != nil {
+				return err
+			}
+			// A right is lent by a recent snapshot. The reviews that took so long are cached the next time.
+			lends := decision.Action == policy.GuardNode || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
+			if !lends || time.Since(began) < policy.RecheckPeriod {
+				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &decision)))
+				return nil
+			}
+		}
+	})
+}
+
+func (c *Cluster) decide(r *http.Request) (policy.Decision, error) {
+	info, sent := infoOf(r), upstream.CredentialsFrom(r.Context())
+	u, _ := loginOf(r)
+	asked := info.attributes()
+	untouched := policy.Decision{Request: asked, Action: policy.Forward}
+	if u == nil || !info.IsResourceRequest {
+		return untouched, nil
+	}
+	// The old /watch/ paths are watches whatever their method, and for custom resources the API server serves them so.
+	if info.isWatch() && r.Method != http.MethodGet {
+		return policy.Decision{}, apierrors.NewMethodNotSupported(asked.GroupResource(), r.Method)
+	}
+	snapshot, err := c.store.Snapshot()
+	if err != nil {
+		if asked.NeedsTenancy() || selfReviewOf(asked) != nil {
+			return policy.Decision{}, err
+		}
+		return untouched, nil
+	}
+	who := snapshot.UserAccess(u)
+	if sent.Impersonates() {
+		who.Acting = sent.User
+	}
+	decision, err := c.decider.Decide(r.Context(), who, asked)
+	if decision.Action != policy.Forward && err == nil {
+		// A token's identity is first put into headers here, where the proxy is about to lend a right.
+		if err := upstream.Impersonable(u); err != nil {
+			return policy.Decision{Access: who}, forbidden(r, err)
+		}
+	}
+	return decision, err
+}
+
+type decisionKey struct{}
+
+// decisionOf returns Deny where there is none.
+func decisionOf(r *http.Request) *policy.Decision {
+	if decision, ok := r.Context().Value(decisionKey{}).(*policy.Decision); ok {
+		return decision
+	}
+	return &policy.Decision{}
+}

@@ -1,0 +1,89 @@
+package filters
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+	"k8s.io/streaming/pkg/httpstream"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// RoundTrip sends a request to the API server with the caller's own rights, if it was decided to be forwarded.
+// It is the Transport of an httputil.ReverseProxy, and ignores the host of the URL.
+func (c *Cluster) RoundTrip(r *http.Request) (*http.Response, error) {
+	decision, info := decisionOf(r), infoOf(r)
+	if decision.Action != policy.Forward && decision.Action != policy.Absent {
+		return nil, forbidden(r, errors.New(cmp.Or(decision.Reason, "tenantgate made no decision on this request")))
+	}
+	out, anonymous := r.Clone(r.Context()), upstream.CredentialsFrom(r.Context()).User == nil
+	out.Host = ""
+	maps.DeleteFunc(out.Header, func(name string, _ []string) bool {
+		// With no credential of ours beside them, an anonymous caller's own headers can claim nothing.
+		return name == "Authorization" || name == "X-Real-Ip" || strings.HasPrefix(name, "X-Remote-") || strings.HasPrefix(name, "Impersonate-") && !anonymous
+	})
+	response, err := c.client.Send(out, info.isWatch() && !httpstream.IsUpgradeRequest(r))
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(response.Header, func(name string, _ []string) bool {
+		// Which origins may call us is ours to say.
+		return strings.EqualFold(name, auditv1.HeaderAuditID) || strings.HasPrefix(name, "Access-Control-") && !info.isProxied()
+	})
+	if modify, ok := r.Context().Value(modifyKey{}).(func(*http.Response) error); ok {
+		if err := modify(response); err != nil {
+			_ = response.Body.Close()
+			return nil, err
+		}
+	}
+	if info.isWatch() && response.StatusCode == http.StatusOK {
+		response.Body = &forwardedWatch{ReadCloser: response.Body, request: r}
+	}
+	return response, nil
+}
+
+type modifyKey struct{}
+
+// modifyResponse has a function change the API server's answer to a request that is forwarded, or replace it with an error.
+// No two filters ask that of one request.
+func modifyResponse(r *http.Request, modify func(*http.Response) error) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), modifyKey{}, modify))
+}
+
+// tailBytes holds any error event of the API server's.
+const tailBytes = 2 << 10
+
+// forwardedWatch notes the error event that a watch ends with, and closes one that is cut short.
+// Client-go resumes after a close, but lists again after a reset.
+type forwardedWatch struct {
+	io.ReadCloser
+	request *http.Request
+	tail    []byte
+}
+
+func (f *forwardedWatch) Read(buffer []byte) (int, error) {
+	n, err := f.ReadCloser.Read(buffer)
+	latest := buffer[max(0, n-tailBytes):n]
+	f.tail = append(slices.Delete(f.tail, 0, max(0, len(f.tail)+len(latest)-tailBytes)), latest...)
+	if err == nil {
+		return n, nil
+	}
+	if failure, ok := codec.LastError(f.tail); ok {
+		if status, ok := upstream.DecodeStatus(failure.Status); ok {
+			entryOf(f.request).ended(status)
+		}
+	}
+	if errors.Is(context.Cause(f.request.Context()), errNoLongerUnfiltered) {
+		return n, err
+	}
+	return n, io.EOF
+}

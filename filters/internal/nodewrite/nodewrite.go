@@ -1,0 +1,153 @@
+// Package nodewrite carries out node writes under the node guard. It has the API server work out the result
+// in a dry run, validates that, and then writes it on the condition that the node has not changed since.
+package nodewrite
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// attempts is how often a write is validated again because the node changed under it.
+const attempts = 8
+
+var errNodeChanged = errors.New("the node kept changing while the write was being validated; please try again")
+
+// Writer makes guarded writes.
+type Writer struct {
+	Client *upstream.Client
+	Guard  policy.NodeGuard
+	// Strip drops protected changes and writes the rest, instead of refusing.
+	Strip bool
+}
+
+// Write is a node write that the decider sent to the guard.
+type Write struct {
+	policy.Decision
+	// Original is the request as it came. Its Accept header is for the answer.
+	Original upstream.Request
+}
+
+// attempt is one round of reading, validating and writing.
+type attempt struct {
+	*Writer
+	Write
+	// old is nil if there is no such node.
+	old *unstructured.Unstructured
+	// lent are the rights that the proxy adds to the caller's.
+	lent     []upstream.Group
+	warnings []string
+}
+
+// Do returns the API server's answer to the write, which the caller must close.
+func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
+	for range attempts {
+		a := &attempt{Writer: w, Write: write}
+		response, err := a.run(ctx)
+		if errors.Is(err, errNodeChanged) {
+			continue
+		}
+		if err == nil {
+			for _, warning := range a.warnings {
+				if !slices.Contains(response.Header["Warning"], warning) {
+					response.Header.Add("Warning", warning)
+				}
+			}
+		}
+		return response, err
+	}
+	return nil, apierrors.NewConflict(write.GroupResource(), write.Name, errNodeChanged)
+}
+
+func (a *attempt) run(ctx context.Context) (*http.Response, error) {
+	if a.Verb != "create" {
+		var err error
+		read := upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, Lend: []upstream.Group{upstream.ReadTenancy}}
+		if a.old, _, err = a.fetch(ctx, read); err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+	}
+	switch granted := a.old != nil && a.Nodes.Matches(a.Name, labels.Set(a.old.GetLabels())); {
+	case granted && a.Verb == "delete":
+		a.lent = []upstream.Group{upstream.DeleteNodes}
+	case granted:
+		a.lent = []upstream.Group{upstream.UpdateNodes}
+	case !a.Restricted:
+		return a.Client.Do(ctx, a.Original)
+	}
+	if a.Verb == "delete" {
+		return a.delete(ctx)
+	}
+	return a.change(ctx)
+}
+
+// dry run returns what a request would leave behind. It has the rights of the real write, so a caller
+// who may not write at all gets RBAC's answer and learns nothing of the node.
+func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, error) {
+	request.Lend, request.Query = append(slices.Clone(a.lent), upstream.DryRun), withQuery(request.Query)
+	request.Query.Set("dryRun", metav1.DryRunAll)
+	result, header, err := a.fetch(ctx, request)
+	if err == nil {
+		a.warnings = append(a.warnings, header["Warning"]...)
+	}
+	return result, err
+}
+
+func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, http.Header, error) {
+	request.Header = withHeader(request.Header, "Accept", runtime.ContentTypeJSON)
+	response, err := a.Client.Do(ctx, request)
+	if err != nil {
+		return nil, nil, err
+	}
+	node := &unstructured.Unstructured{}
+	data, err := upstream.ReadBody(response)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := node.UnmarshalJSON(data); err != nil {
+		return nil, nil, upstream.BadGateway(err)
+	}
+	return node, response.Header, nil
+}
+
+// commit makes the real write, which must be tied to the validated node.
+func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.Response, error) {
+	request.Lend = a.lent
+	response, err := a.Client.Do(ctx, request)
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		// If the conflict is with the caller's own precondition, the next dry run reports it.
+		return nil, errNodeChanged
+	}
+	return response, err
+}
+
+func (a *attempt) warn(text string) {
+	if header, err := utilnet.NewWarningHeader(299, "", text); err == nil {
+		a.warnings = append(a.warnings, header)
+	}
+}
+
+func withHeader(header http.Header, key, value string) http.Header {
+	header = header.Clone()
+	header.Set(key, value)
+	return header
+}
+
+func withQuery(query url.Values) url.Values {
+	copied := url.Values{}
+	maps.Copy(copied, query)
+	return copied
+}

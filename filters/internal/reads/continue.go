@@ -1,0 +1,43 @@
+package reads
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// continueToken is where a page ended: the last object that the caller was sent.
+type continueToken struct {
+	ResourceVersion resourceVersion `json:"r"`
+	Namespace       string          `json:"ns,omitempty"`
+	Name            string          `json:"n"`
+	// Cursor is the API server's token for the chunk that held that object, or empty to read from the start.
+	Cursor string `json:"c,omitempty"`
+}
+
+const sealBytes = 12
+
+// seal ties a token to one caller and one list. It holds no secret, so that any replica accepts it, and needs
+// none: each page is decided afresh, so a token can say where to start but never what to show.
+func seal(payload []byte, list string) []byte {
+	digest := sha256.Sum256(append([]byte(list+"\x00"), payload...))
+	return digest[:sealBytes]
+}
+
+func (p continueToken) encode(list string) string {
+	payload, _ := json.Marshal(p)
+	return base64.RawURLEncoding.EncodeToString(append(payload, seal(payload, list)...))
+}
+
+func parseContinueToken(token, list string) (continueToken, error) {
+	var p continueToken
+	data, err := base64.RawURLEncoding.Strict().DecodeString(token)
+	end := max(0, len(data)-sealBytes)
+	if err != nil || !bytes.Equal(data[end:], seal(data[:end], list)) || json.Unmarshal(data[:end], &p) != nil || p.Name == "" {
+		return continueToken{}, apierrors.NewBadRequest("invalid continue token: it does not belong to this list. Start the list again")
+	}
+	return p, nil
+}

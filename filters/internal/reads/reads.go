@@ -1,0 +1,189 @@
+// Package reads answers get, list and watch with a caller's part of a kind.
+// It composes each upstream request itself, and tests every object on the way back unless its selector was exact.
+package reads
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// Server serves filtered reads.
+type Server struct {
+	client  *upstream.Client
+	store   *access.Store
+	caches  *watchCaches
+	history *history
+}
+
+// NewServer does no I/O.
+func NewServer(client *upstream.Client, store *access.Store) *Server {
+	return &Server{client: client, store: store, caches: newWatchCaches(client), history: newHistory()}
+}
+
+// UpstreamWatches returns how many watches of the API server are behind the filtered ones.
+func (s *Server) UpstreamWatches() float64 { return float64(s.caches.open.Load()) }
+
+// Read is a read that was decided to be filtered.
+type Read struct {
+	policy.Decision
+	// Watch and Reauthenticate say what the caller of an open watch may see now, and whether their login still holds.
+	Watch          *policy.Watch
+	Reauthenticate func(context.Context) error
+	// Spool is told how much is held of a list until it is complete.
+	Spool func(bytes int64) error
+}
+
+// read is a Read with its options parsed.
+type read struct {
+	*Server
+	Read
+	options internalversion.ListOptions
+	format  codec.Format
+}
+
+// ErrorEvent is the error of a watch that has told it to its client already.
+type ErrorEvent struct{ *apierrors.StatusError }
+
+// Serve may fail after a long list has begun, whose connection must then be broken.
+func (s *Server) Serve(w http.ResponseWriter, r *http.Request, request Read) (err error) {
+	query, rd := r.URL.Query(), &read{Server: s, Read: request}
+	if rd.format, err = codec.Negotiate(r.Header.Get("Accept"), query, request.Verb == "watch"); err != nil {
+		return err
+	}
+	if request.Verb == "get" {
+		return rd.get(r.Context(), w, query.Get("resourceVersion"))
+	}
+	if err := rd.parseOptions(query); err != nil {
+		return err
+	}
+	if request.Verb == "watch" {
+		return rd.watch(w, r)
+	}
+	return rd.list(w, r)
+}
+
+// parseOptions refuses what the API server would, in its words.
+func (rd *read) parseOptions(query url.Values) error {
+	options := &rd.options
+	if err := metascheme.ParameterCodec.DecodeParameters(query, metav1.SchemeGroupVersion, options); err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	// The API server too takes no token for a watch, which would start it from any resourceVersion.
+	if options.Watch = rd.Verb == "watch"; options.Watch && options.ResourceVersionMatch == "" {
+		options.Continue = ""
+	}
+	if problems := validation.ValidateListOptions(options, true); len(problems) > 0 {
+		return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "ListOptions"}, "", problems)
+	}
+	if options.LabelSelector == nil {
+		options.LabelSelector = labels.Everything()
+	}
+	if options.FieldSelector == nil {
+		options.FieldSelector = fields.Everything()
+	}
+	// The old /watch/ paths carry the name outside the selector.
+	if name, _ := options.FieldSelector.RequiresExactMatch("metadata.name"); name != rd.Name && rd.Name != "" {
+		options.FieldSelector = and(options.FieldSelector, fields.OneTermEqualSelector("metadata.name", rd.Name))
+	}
+	return nil
+}
+
+func and(a, b fields.Selector) fields.Selector {
+	if a.Empty() {
+		return b
+	}
+	return fields.AndSelectors(a, b)
+}
+
+// reader is the right to read the kind.
+func (rd *read) reader() []upstream.Group { return upstream.ReaderOf(rd.GroupResource()) }
+
+// selectors narrows the caller's selectors to a scope, as far as selectors can.
+// It reports whether they say all of the scope, which for one across namespaces they never do.
+func (rd *read) selectors(scope policy.Scope) (query url.Values, exact bool) {
+	byLabel, byField := rd.options.LabelSelector, rd.options.FieldSelector
+	terms := scope.Selection
+	switch {
+	case scope.AllNamespaces:
+	case len(terms) == 0:
+		// An empty answer still needs the kind's columns and version, so ask for one unlikely name.
+		byField = and(byField, fields.OneTermEqualSelector("metadata.name", noName))
+	default:
+		var pushdown labels.Requirements
+		pushdown, exact = terms.Pushdown()
+		byLabel = byLabel.Add(pushdown...)
+		if len(terms) == 1 && len(terms[0].Names) == 1 && byField.Empty() {
+			byField = fields.OneTermEqualSelector("metadata.name", terms[0].Names.UnsortedList()[0])
+		}
+	}
+	query = url.Values{}
+	if !byLabel.Empty() {
+		query.Set("labelSelector", byLabel.String())
+	}
+	if !byField.Empty() {
+		query.Set("fieldSelector", byField.String())
+	}
+	return query, exact
+}
+
+// reply is a successful answer from the API server, in an encoding that we can filter.
+type reply struct {
+	*http.Response
+	encoding codec.Encoding
+}
+
+// close reads to the end first, or the connection would not be used again.
+func (r reply) close() {
+	_, _ = io.CopyN(io.Discard, r.Body, 512)
+	_ = r.Body.Close()
+}
+
+func fetch(ctx context.Context, client *upstream.Client, request upstream.Request, accept string) (reply, error) {
+	request.Header = http.Header{"Accept": {accept}}
+	response, err := client.Do(ctx, request)
+	if err != nil {
+		return reply{}, err
+	}
+	encoding, err := codec.EncodingOf(response.Header.Get("Content-Type"))
+	if err != nil {
+		_ = response.Body.Close()
+		return reply{}, upstream.BadGateway(err)
+	}
+	return reply{response, encoding}, nil
+}
+
+// resourceVersion is that of a list or an object. Zero stands for none, as from an API that has no versions.
+type resourceVersion uint64
+
+func parseResourceVersion(text string) resourceVersion {
+	number, _ := strconv.ParseUint(text, 10, 64)
+	return resourceVersion(number)
+}
+
+func (r resourceVersion) String() string { return strconv.FormatUint(uint64(r), 10) }
+
+// askedResourceVersion returns the resourceVersion of the request, or zero for any.
+func (rd *read) askedResourceVersion() (resourceVersion, error) {
+	text := rd.options.ResourceVersion
+	if _, err := strconv.ParseUint(text, 10, 64); text != "" && err != nil {
+		return 0, apierrors.NewBadRequest("invalid resource version: " + strconv.Quote(text))
+	}
+	return parseResourceVersion(text), nil
+}

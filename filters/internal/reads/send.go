@@ -1,0 +1,63 @@
+package reads
+
+import (
+	"compress/gzip"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
+)
+
+const (
+	// gzipThreshold is the API server's.
+	gzipThreshold = 128 << 10
+	// unknownSize stands for that of a long list which is still being read.
+	unknownSize = math.MaxInt
+)
+
+var gzipWriters = sync.Pool{New: func() any {
+	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
+	return writer
+}}
+
+func setContent(header http.Header, encoding codec.Encoding, size int) {
+	header.Set("Content-Type", string(encoding))
+	header.Set("Cache-Control", "no-cache, private")
+	if size != unknownSize {
+		header.Set("Content-Length", strconv.Itoa(size))
+	}
+}
+
+// listBody is the body of a list whose status has gone out.
+type listBody struct {
+	io.Writer
+	compressor *gzip.Writer
+}
+
+func startList(w http.ResponseWriter, r *http.Request, encoding codec.Encoding, size int, warnings []string) *listBody {
+	body := &listBody{Writer: w}
+	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		w.Header().Set("Content-Encoding", "gzip")
+		w.Header().Add("Vary", "Accept-Encoding")
+		body.compressor, _ = gzipWriters.Get().(*gzip.Writer)
+		body.compressor.Reset(w)
+		body.Writer, size = body.compressor, unknownSize
+	}
+	w.Header()["Warning"] = warnings
+	setContent(w.Header(), encoding, size)
+	w.WriteHeader(http.StatusOK)
+	return body
+}
+
+// finish ends the body well only if all of it was written.
+func (b *listBody) finish(err error) error {
+	if err != nil || b.compressor == nil {
+		return err
+	}
+	defer gzipWriters.Put(b.compressor)
+	return b.compressor.Close()
+}

@@ -1,0 +1,202 @@
+package reads
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// minWatchTime is the API server's: a watch with no timeout ends between this and twice this.
+const minWatchTime = 30 * time.Minute
+
+// watchServer serves one watch. At all times, the client has been sent exactly its scope at the resourceVersion `at`.
+type watchServer struct {
+	*read
+	out     *stream
+	watcher *watcher
+	at      resourceVersion
+	scope   policy.Scope
+	// shared is true if the events come from the resource's shared cache, so that the selectors are ours to apply.
+	shared bool
+	// held names what the client holds, where a write can take an object in or out unknown to the API server.
+	held  sets.Set[types.NamespacedName]
+	gains gains
+
+	decided time.Time
+	changed <-chan struct{}
+}
+
+func keyOf(item codec.Item) types.NamespacedName {
+	return types.NamespacedName{Namespace: item.Namespace, Name: item.Name}
+}
+
+func (rd *read) watch(w http.ResponseWriter, r *http.Request) error {
+	timeout := minWatchTime + rand.N(minWatchTime) //nolint:gosec // Jitter.
+	if seconds := rd.options.TimeoutSeconds; seconds != nil && *seconds > 0 {
+		timeout = time.Duration(min(*seconds, 1<<31)) * time.Second
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	defer cancel()
+	ws := &watchServer{read: rd, scope: rd.Scope, out: &stream{w: w, r: r, format: rd.format, hangUp: cancel}}
+	defer ws.out.close()
+	defer ws.follow(nil)
+
+	err := ws.start(ctx)
+	if err == nil {
+		err = ws.run(ctx)
+	}
+	if !ws.out.started() && !apierrors.IsResourceExpired(err) {
+		return err
+	}
+	// Any other end is a plain close, after which a client resumes. The API server too sends 410 as an event.
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && ctx.Err() == nil {
+		ws.out.fail(status.Status())
+		return ErrorEvent{status}
+	}
+	return nil
+}
+
+func (ws *watchServer) start(ctx context.Context) error {
+	asked, err := ws.askedResourceVersion()
+	if err != nil {
+		return err
+	}
+	// What other fields mean depends on the kind.
+	shared := !slices.ContainsFunc(ws.options.FieldSelector.Requirements(), func(r fields.Requirement) bool {
+		return r.Field != "metadata.name" && r.Field != "metadata.namespace"
+	})
+	streamed := ws.options.SendInitialEvents != nil && *ws.options.SendInitialEvents
+	if asked != 0 && !streamed {
+		if ws.at = asked; !ws.history.mayResume(ws.Decision, asked) {
+			return errCannotResume()
+		}
+		// The API server may still have the events after a version that it can no longer list.
+		if err = ws.resume(ctx, shared); err != nil && shared {
+			err = ws.resume(ctx, false)
+		}
+		return cmp.Or(err, ctx.Err())
+	}
+
+	ws.share(shared)
+	p := ws.newPager(ws.scope, 0, ws.hold)
+	if streamed || ws.options.SendInitialEvents == nil {
+		p.visit = func(shape codec.Shape, item codec.Item) error { return ws.add(ctx, shape, item) }
+	}
+	if err := ws.pageAsAsked(ctx, p); err != nil {
+		return err
+	}
+	if ws.at = p.from.ResourceVersion; ws.at == 0 {
+		return upstream.BadGateway(errors.New("the kind has no resource versions to watch from"))
+	}
+	if streamed && ws.options.AllowWatchBookmarks {
+		return ws.sendBookmark(p.head.Shape, true)
+	}
+	return nil
+}
+
+// resume finds out what the client holds, if that is needed.
+func (ws *watchServer) resume(ctx context.Context, shared bool) error {
+	if ws.share(shared); ws.held == nil {
+		return nil
+	}
+	p := ws.newPager(ws.scope, ws.at, ws.hold)
+	p.format = codec.MetadataOnly()
+	return p.run(ctx)
+}
+
+func (ws *watchServer) share(shared bool) {
+	ws.shared, ws.held = shared, nil
+	// No write changes an object's namespace or name, so only labels can move it.
+	_, exact := ws.selectors(ws.scope)
+	if shared && !ws.options.LabelSelector.Empty() || !ws.scope.AllNamespaces && (shared || !exact) {
+		ws.held = sets.New[types.NamespacedName]()
+	}
+}
+
+// subscribe follows the scope from where the client is. It reads the whole cluster's stream, which is ordered where
+// those of several namespaces would not be.
+func (ws *watchServer) subscribe(ctx context.Context) error {
+	s := source{shared: ws.shared, namespaces: []string{ws.scope.Namespace}}
+	s.Path, s.Query, s.Lend = upstream.Path(ws.scope.Resource, ws.scope.Namespace), url.Values{}, ws.reader()
+	if !ws.shared {
+		s.Query, _ = ws.selectors(ws.scope)
+	}
+	if s.accept = ws.format.Ask(false, s.Query); ws.scope.AllNamespaces {
+		s.namespaces = ws.scope.Namespaces
+	}
+	w, err := ws.caches.watch(ctx, s, ws.at)
+	if err != nil {
+		return err
+	}
+	ws.follow(w)
+	return ws.out.start(w.cache.encoding)
+}
+
+func (ws *watchServer) follow(next *watcher) {
+	if ws.watcher != nil {
+		ws.watcher.stop()
+	}
+	ws.watcher = next
+}
+
+func (ws *watchServer) run(ctx context.Context) error {
+	ticker := time.NewTicker(policy.RecheckPeriod)
+	defer ticker.Stop()
+	if err := ws.subscribe(ctx); err != nil {
+		return err
+	}
+	for {
+		if err := ws.drain(ctx); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-ws.watcher.wake:
+		case <-ticker.C:
+			ws.decided = time.Time{}
+			if older := ws.caches.caughtUp(ws.watcher, ws.at); older != nil {
+				ws.follow(older)
+			}
+		}
+	}
+}
+
+// drain delivers the events that are waiting, each under a current decision.
+func (ws *watchServer) drain(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if err := ws.recheck(ctx); err != nil {
+			return err
+		}
+		event, reached, err := ws.watcher.next()
+		switch {
+		case event != nil:
+			if err = ws.deliver(ctx, *event); errors.Is(err, errOutdated) {
+				// The event is read again, under the next decision.
+				ws.decided, err = time.Time{}, ws.subscribe(ctx)
+			}
+		case errors.Is(err, errBehind) || ws.watcher.failedForAnother(err):
+			err = ws.subscribe(ctx)
+		case err == nil:
+			ws.at = max(ws.at, reached)
+			return ws.out.flush()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

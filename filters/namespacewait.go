@@ -1,0 +1,121 @@
+package filters
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// usableWait bounds how long the answer to a new namespace is held back. Load balancers commonly wait for 30 seconds.
+const usableWait = 25 * time.Second
+
+// WithNamespaceWait holds back the 201 for an owner's new namespace until their rights in it work, since tools write into it at once.
+func WithNamespaceWait(next http.Handler, cluster *Cluster) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		d := decisionOf(r)
+		if d.GroupVersionResource == access.Namespaces && (d.Verb == "create" || d.Verb == "patch") &&
+			d.Access != nil && len(d.Access.Owned) > 0 && !r.URL.Query().Has("dryRun") {
+			r.Header.Del("Accept-Encoding")
+			r = modifyResponse(r, func(response *http.Response) error { return cluster.awaitNamespace(r, response) })
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// awaitNamespace only adds a warning if time runs out, since the namespace exists either way.
+func (c *Cluster) awaitNamespace(r *http.Request, response *http.Response) error {
+	caller := decisionOf(r).Access
+	if response.StatusCode != http.StatusCreated {
+		return nil
+	}
+	body, err := upstream.ReadBody(response)
+	if err != nil {
+		return err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	var namespace corev1.Namespace
+	_ = runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, &namespace)
+	tenant := caller.Snapshot.Tenant(namespace.Labels[access.TenantLabel])
+	if tenant == nil {
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(r.Context(), usableDeadline(r))
+	defer cancel()
+	defer context.AfterFunc(c.draining, cancel)()
+	var roles []string
+	for _, owner := range caller.Entries(tenant) {
+		roles = append(roles, owner.ClusterRoles...)
+	}
+	_, _ = c.store.Await(ctx, func(snapshot *access.Snapshot) bool {
+		who := caller.At(snapshot)
+		return snapshot.HasNamespace(namespace.Name) && !slices.ContainsFunc(roles, func(role string) bool { return !who.BoundTo(namespace.Name, role) })
+	})
+	// The API server's authorizer has a cache of its own, which may be behind ours.
+	for _, role := range roles {
+		if right, ok := c.firstRight(ctx, role); ok {
+			right.Namespace = namespace.Name
+			_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+				return c.decider.Ask(ctx, caller.Acting, right)
+			})
+		}
+	}
+	if ctx.Err() != nil {
+		warning, _ := utilnet.NewWarningHeader(299, "", fmt.Sprintf(
+			"namespace %q was created, but your RoleBindings are not there yet. If a request in it is forbidden, try again in a moment", namespace.Name))
+		response.Header.Add("Warning", warning)
+	}
+	return nil
+}
+
+// usableDeadline leaves time to answer before the client's timeout, and before ours.
+func usableDeadline(r *http.Request) time.Time {
+	limit := usableWait
+	if timeout, err := time.ParseDuration(r.URL.Query().Get("timeout")); err == nil && timeout > 0 {
+		limit = min(limit, timeout/4*3)
+	}
+	if deadline, ok := r.Context().Deadline(); ok {
+		limit = min(limit, time.Until(deadline)/4*3)
+	}
+	return time.Now().Add(limit)
+}
+
+// firstRight returns one thing that a ClusterRole allows.
+func (c *Cluster) firstRight(ctx context.Context, name string) (policy.Request, bool) {
+	if !(policy.Request{Name: name}).NamesObject() {
+		return policy.Request{}, false
+	}
+	response, err := c.client.Do(upstream.AsSharedReader(ctx), upstream.Request{
+		Path: upstream.Path(rbacv1.SchemeGroupVersion.WithResource("clusterroles"), "", name), Lend: []upstream.Group{upstream.ReadAll},
+	})
+	if err != nil {
+		return policy.Request{}, false
+	}
+	defer response.Body.Close()
+	var role rbacv1.ClusterRole
+	_ = json.NewDecoder(response.Body).Decode(&role)
+	for _, rule := range role.Rules {
+		if len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 && len(rule.ResourceNames) == 0 {
+			return policy.Request{
+				Verb: rule.Verbs[0], GroupVersionResource: schema.GroupVersionResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]},
+			}, true
+		}
+	}
+	return policy.Request{}, false
+}

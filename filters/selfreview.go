@@ -1,0 +1,107 @@
+package filters
+
+import (
+	"context"
+	"net/http"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// WithSelfReviews has the API server answer a self-review, as of kubectl auth can-i, and adds what the proxy grants.
+func WithSelfReviews(next http.Handler, cluster *Cluster) http.Handler {
+	return filter(func(w http.ResponseWriter, r *http.Request) error {
+		if decision := decisionOf(r); decision.Action == policy.Forward && decision.Access != nil {
+			if review := selfReviewOf(decision.Request); review != nil {
+				return cluster.selfReview(w, r, review)
+			}
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+// selfReviewOf returns an empty review of the kind that the request creates, or nil.
+func selfReviewOf(asked policy.Request) runtime.Object {
+	if asked.Verb != "create" || asked.Namespace != "" || asked.Name != "" {
+		return nil
+	}
+	switch asked.GroupVersionResource {
+	case authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews"):
+		return &authorizationv1.SelfSubjectAccessReview{}
+	case authorizationv1.SchemeGroupVersion.WithResource("selfsubjectrulesreviews"):
+		return &authorizationv1.SelfSubjectRulesReview{}
+	}
+	return nil
+}
+
+func (c *Cluster) selfReview(w http.ResponseWriter, r *http.Request, review runtime.Object) error {
+	ctx, decision := r.Context(), decisionOf(r)
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	response, err := c.client.Do(ctx, upstream.Request{ //nolint:bodyclose // ReadBody does.
+		Method: r.Method, Path: upstream.Path(decision.GroupVersionResource, ""), Query: r.URL.Query(), Header: only(r.Header, "Content-Type"), Body: body,
+	})
+	if err != nil {
+		return err
+	}
+	answer, err := upstream.ReadBody(response)
+	if err != nil {
+		return err
+	}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, review); err != nil {
+		return upstream.BadGateway(err)
+	}
+	if who := decision.Access; upstream.Impersonable(who.User) == nil {
+		switch review := review.(type) {
+		case *authorizationv1.SelfSubjectAccessReview:
+			err = c.amendAccess(ctx, who, review)
+		case *authorizationv1.SelfSubjectRulesReview:
+			err = c.amendRules(ctx, who, review, body)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	contentType, encoded := encodeFor(r, review)
+	w.Header().Set("Content-Type", contentType)
+	w.Header()["Warning"] = response.Header["Warning"]
+	w.WriteHeader(response.StatusCode)
+	_, _ = w.Write(encoded)
+	return nil
+}
+
+func (c *Cluster) amendAccess(ctx context.Context, who *access.UserAccess, review *authorizationv1.SelfSubjectAccessReview) error {
+	a := review.Spec.ResourceAttributes
+	// An authorizer that denies outright would deny the proxy's grant too.
+	if a == nil || review.Status.Allowed || review.Status.Denied {
+		return nil
+	}
+	source, granted, err := c.decider.Grants(ctx, who, policy.Request{
+		Verb: a.Verb, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
+		GroupVersionResource: schema.GroupVersionResource{Group: a.Group, Version: a.Version, Resource: a.Resource},
+	}, c.reads.Labels)
+	if granted {
+		review.Status = authorizationv1.SubjectAccessReviewStatus{Allowed: true, Reason: "granted by tenantgate: " + source}
+	}
+	return err
+}
+
+func (c *Cluster) amendRules(ctx context.Context, who *access.UserAccess, review *authorizationv1.SelfSubjectRulesReview, body []byte) error {
+	// The answer does not repeat the namespace that was asked about.
+	var asked authorizationv1.SelfSubjectRulesReview
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, &asked); err != nil {
+		return upstream.BadGateway(err)
+	}
+	rules, err := c.decider.Rules(ctx, who, asked.Spec.Namespace)
+	review.Status.ResourceRules = append(review.Status.ResourceRules, rules...)
+	return err
+}

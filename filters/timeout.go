@@ -1,0 +1,42 @@
+package filters
+
+import (
+	"context"
+	"net/http"
+	"time"
+)
+
+// errorWriteTime is how long after a request's timeout a client gets to take the error.
+const errorWriteTime = 5 * time.Second
+
+// WithTimeout ends a short request for which the API server or the client has stalled.
+func WithTimeout(next http.Handler, limits Limits) http.Handler {
+	timeout := limits.WithDefaults().RequestTimeout
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if infoOf(r).isStream() {
+			next.ServeHTTP(w, r)
+			return
+		}
+		deadline, response := time.Now().Add(timeout), http.NewResponseController(w)
+		ctx, cancel := context.WithDeadline(r.Context(), deadline)
+		defer cancel()
+		_ = response.SetWriteDeadline(deadline.Add(errorWriteTime))
+		if r.ContentLength != 0 {
+			_ = response.SetReadDeadline(deadline)
+		}
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// WithDraining ends a watch when the cluster is drained.
+func WithDraining(next http.Handler, cluster *Cluster) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if infoOf(r).isWatch() {
+			ctx, cancel := context.WithCancel(r.Context())
+			defer cancel()
+			defer context.AfterFunc(cluster.draining, cancel)()
+			r = r.WithContext(ctx)
+		}
+		next.ServeHTTP(w, r)
+	})
+}

@@ -1,0 +1,110 @@
+package filters
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+
+	"github.com/tenantgate/tenantgate/filters/internal/limit"
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/peer"
+	"github.com/tenantgate/tenantgate/tenancy"
+)
+
+// WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of memory.
+// It goes by whoever logged in. With a store, a tenant's service accounts count together.
+func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http.Handler {
+	limits = limits.WithDefaults()
+	requests := limit.NewCap(limits.RequestsPerUser, limits.ServiceAccountShares, "requests in flight")
+	streams := limit.NewCap(limits.WatchesPerUser, limits.ServiceAccountShares, "open watches and streams")
+	lists := limit.NewCap(limits.ListBytesPerUser, limits.ServiceAccountShares, "bytes of lists in flight. Ask for large ones in pages")
+	memory := limit.NewMemoryGuard(limits.MemoryBytes)
+	return filter(func(w http.ResponseWriter, r *http.Request) error {
+		info, account, open, out := infoOf(r), accountOf(r, store), requests, &deadlineWriter{ResponseWriter: w}
+		if info.isStream() {
+			open = streams
+		}
+		if info.isWatch() {
+			out.timeout = limits.WatchWriteTimeout
+		}
+		place, spool := open.Hold(account), lists.Hold(account)
+		if err := place.Set(1); err != nil {
+			return err
+		}
+		defer place.Release()
+		defer spool.Release()
+
+		ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), spoolKey{}, spool))
+		defer cancel(nil)
+		r = r.WithContext(ctx)
+		done, err := memory.Admit(account.Party(), sheddable(out, r, cancel))
+		if err != nil {
+			return err
+		}
+		defer done()
+		if err := measureBody(r); err != nil {
+			Error(w, r, err)
+		} else {
+			next.ServeHTTP(out, r)
+		}
+		return nil
+	})
+}
+
+func accountOf(r *http.Request, store *tenancy.Store) limit.Account {
+	u, _ := loginOf(r)
+	if u == nil {
+		return limit.Account{Name: "the anonymous caller at " + peer.Client(infoOf(r).forwardedFor), Group: "anonymous callers"}
+	}
+	account := limit.Account{Name: fmt.Sprintf("user %q", u.GetName())}
+	if store == nil || !strings.HasPrefix(u.GetName(), serviceaccount.ServiceAccountUsernamePrefix) {
+		return account
+	}
+	if snapshot, err := access.Open(store).Snapshot(); err == nil {
+		who := snapshot.UserAccess(u)
+		if _, administrator := who.Administrator(); !administrator && who.Home() != nil {
+			account.Group = "the service accounts of " + who.Home().String()
+		}
+	}
+	return account
+}
+
+// sheddable describes a request to the memory guard.
+func sheddable(w *deadlineWriter, r *http.Request, cancel context.CancelCauseFunc) *limit.Request {
+	// Parsed, two KiB of selectors or of header lines take about as much as an idle watch.
+	size, stream, uploads, e := int(headerSize(r)>>11), infoOf(r).isStream(), r.ContentLength != 0, entryOf(r)
+	return &limit.Request{
+		Weight: func() int {
+			if stream && !uploads && !w.writing.Load() {
+				return size + 1
+			}
+			return size + limit.Busy
+		},
+		End: func(cause error) {
+			e.ended(cause)
+			cancel(cause)
+			// A cancelled context does not reach a handler that waits for its client.
+			response := http.NewResponseController(w.ResponseWriter)
+			if uploads {
+				_ = response.SetReadDeadline(time.Now())
+			}
+			if w.writing.Load() {
+				_ = response.SetWriteDeadline(time.Now())
+			}
+		},
+	}
+}
+
+type spoolKey struct{}
+
+// spoolOf returns the function that is told how much of a list is held.
+func spoolOf(r *http.Request) func(bytes int64) error {
+	if hold, ok := r.Context().Value(spoolKey{}).(*limit.Hold); ok {
+		return hold.Set
+	}
+	return func(int64) error { return nil }
+}

@@ -1,0 +1,140 @@
+package access
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"sigs.k8s.io/yaml"
+)
+
+func object(t *testing.T, format string, arguments ...any) *unstructured.Unstructured {
+	t.Helper()
+	o := &unstructured.Unstructured{}
+	if err := yaml.Unmarshal(fmt.Appendf(nil, format, arguments...), o); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+const tenantHead = "apiVersion: capsule.clastix.io/v1beta2, kind: Tenant"
+
+func TestCoverMissesNothingAndIsExactWhenItSaysSo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	parts := []string{"a=1", "a=2", "a in (1,2)", "a!=1", "a", "!a", "b=1", "b=2", "b notin (2)", "c=1"}
+	exacts := 0
+	for range 5000 {
+		selection := make(Selection, 1+random.IntN(3))
+		for i := range selection {
+			for range random.IntN(3) {
+				parsed, _ := labels.ParseToRequirements(parts[random.IntN(len(parts))])
+				selection[i].Labels = append(selection[i].Labels, parsed...)
+			}
+		}
+		pushdown, exact := selection.Pushdown()
+		if exact && len(selection) > 1 {
+			exacts++
+		}
+		for n := range 64 {
+			set := labels.Set{}
+			for i, key := range []string{"a", "b", "c"} {
+				if value := n >> (2 * i) & 3; value > 0 {
+					set[key] = fmt.Sprint(value)
+				}
+			}
+			if in, covered := selection.Matches("x", set), (Term{Labels: pushdown}).Matches("x", set); in && !covered || exact && covered && !in {
+				t.Fatalf("%s has the cover %v (exact: %t), which is wrong for %s", selection, pushdown, exact, set)
+			}
+		}
+	}
+	if exacts < 100 {
+		t.Errorf("only %d unions were exact", exacts)
+	}
+}
+
+// After any edits, a snapshot answers as one built afresh would, earlier ones are as they were,
+// and whoever's view changed is told so.
+func TestEditsEqualARebuild(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	users := []user.Info{
+		&user.DefaultInfo{Name: "ann", Groups: []string{"dev"}}, &user.DefaultInfo{Name: "ben"},
+		&user.DefaultInfo{Name: "system:serviceaccount:n1:robot", Groups: []string{"system:serviceaccounts:n1"}},
+	}
+	view := func(s *Snapshot, u user.Info) string {
+		who := s.UserAccess(u)
+		nodes, granted := who.Grant(Nodes, List)
+		return fmt.Sprint(who.Namespaces(), nodes, granted, who.TenantUser())
+	}
+	snapshot, latest := Empty(Options{}), map[string]*unstructured.Unstructured{}
+	for range 1500 {
+		subject := pick(`{kind: User, name: ann}`, `{kind: Group, name: dev}`, `{kind: User, name: ben}`, `{kind: User, name: "system:serviceaccount:n1:robot"}`)
+		namespace := pick("n1", "n2", "n3")
+		edit := []*unstructured.Unstructured{
+			object(t, `{%s, metadata: {name: %s}, spec: {owners: [%s], nodeSelector: {pool: %s}}}`, tenantHead, pick("a", "b"), pick(subject, ""), pick("p", "q")),
+			object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s: %s}}}`, namespace, TenantLabel, pick("a", "b", "none")),
+			object(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: %s, name: %s}, subjects: [%s]}`, namespace, pick("r", "s"), pick(subject, "")),
+			object(t, `{apiVersion: capsule.clastix.io/v1beta1, kind: ProxySetting, metadata: {namespace: %s, name: r}, spec: {subjects: [%s, proxySettings: [{kind: Nodes, operations: [%s]}]}]}}`,
+				namespace, subject[:len(subject)-1], pick("List", "")),
+			object(t, `{apiVersion: capsule.clastix.io/v1beta2, kind: TenantOwner, metadata: {name: o, labels: {%s: %s}}, spec: %s}`, ownerLabel, pick("a", "none"), subject),
+		}[random.IntN(5)]
+		latest[edit.GetKind()+edit.GetNamespace()+edit.GetName()] = edit
+		var before []string
+		for _, u := range users {
+			before = append(before, view(snapshot, u))
+		}
+		next, rebuilt := snapshot.With(edit), Empty(Options{})
+		for _, o := range latest {
+			rebuilt = rebuilt.With(o)
+		}
+		for i, u := range users {
+			changed := next.UserAccess(u).NamespacesChanged(nil).After(snapshot.UserAccess(u).NamespacesChanged(nil))
+			if now := view(next, u); now != view(rebuilt, u) || view(snapshot, u) != before[i] || now != before[i] && !changed {
+				t.Fatalf("after %v, %s sees %s (rebuilt: %s, before: %s, told: %t)", edit.Object, u.GetName(), now, view(rebuilt, u), before[i], changed)
+			}
+		}
+		snapshot = next
+	}
+}
+
+func TestOneBadTenantRestrictsItsOwnersAndGrantsNothing(t *testing.T) {
+	good := Empty(Options{}).With(object(t, `{%s, metadata: {name: good}, spec: {owners: [{kind: User, name: ann}], nodeSelector: {pool: a}}}`, tenantHead))
+	s := good.With(object(t, `{%s, metadata: {name: bad}, spec: {cordoned: maybe, owners: [{kind: User, name: ben}], nodeSelector: {pool: b}}}`, tenantHead))
+	ben := s.UserAccess(&user.DefaultInfo{Name: "ben"})
+	if nodes, _ := ben.Grant(Nodes, List); !ben.TenantUser() || len(nodes) > 0 {
+		t.Errorf("ben is restricted: %t, and sees %q", ben.TenantUser(), nodes)
+	}
+	if nodes, _ := s.UserAccess(&user.DefaultInfo{Name: "ann"}).Grant(Nodes, List); nodes.String() != "pool=a" {
+		t.Errorf("ann sees %q", nodes)
+	}
+	for pool, broken := range map[string]bool{"a": false, "b": true} {
+		if protection, _ := s.NodeRules(labels.Set{"pool": pool}); (protection.Err() != nil) != broken {
+			t.Errorf("pool %s: %v", pool, protection.Err())
+		}
+	}
+	if s.Tenant("good") != good.Tenant("good") {
+		t.Error("an edit of one tenant rebuilt another")
+	}
+}
+
+func TestKeysAsPeopleTypeThem(t *testing.T) {
+	rules := keyRule("here", "^secure\\.\n", " zulu, Mike ,,alpha\r\nbravo\u00a0")
+	for key, want := range map[string]bool{"zulu": true, "Mike": true, "alpha": true, "bravo": true, "secure.x": true, "mike": false, "": false} {
+		if _, protected := rules.Protects(key); protected != want {
+			t.Errorf("%q is protected: %t", key, protected)
+		}
+	}
+}
+
+func TestUnenforced(t *testing.T) {
+	have := Unenforced(object(t, `{%s, spec: {owners: [a], limitRanges: {items: []}, resourceQuotas: {scope: Tenant}, imagePullPolicies: [Always],
+  namespaceOptions: {quota: 1, additionalMetadata: {labels: {a: b}}}, ingressOptions: {hostnameCollisionScope: Cluster}, storageClasses: {allowed: [a]}}}`, tenantHead))
+	want := []UnenforcedField{"spec.imagePullPolicies", "spec.ingressOptions.hostnameCollisionScope", "spec.namespaceOptions.additionalMetadata", "spec.storageClasses"}
+	if !reflect.DeepEqual(have, want) {
+		t.Errorf("have %q, want %q", have, want)
+	}
+}

@@ -1,0 +1,232 @@
+package access
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+)
+
+// The methods here edit a copy of a Snapshot before it is published. Each keeps the indexes true,
+// and notes whom the edit concerns. A nil object is one that is gone.
+
+func (s *Snapshot) setTenant(name string, object *TenantObject, decodeErr error) {
+	old, next := s.Tenant(name), (*Tenant)(nil)
+	if object != nil {
+		next = s.compileTenant(object, decodeErr)
+	}
+	if old != nil && next != nil && reflect.DeepEqual(old.Spec, next.Spec) && reflect.DeepEqual(old.Owners, next.Owners) && old.Err == nil && next.Err == nil {
+		next.since = old.since
+		s.tenants.set(name, next)
+		return
+	}
+	concerned := func(tenant *Tenant, present bool) {
+		if tenant == nil {
+			return
+		}
+		for _, owner := range tenant.Owners {
+			s.tenantsOf.put(owner.Subject, name, present)
+			s.touchSubjects(subjectGrants, owner.Subject)
+		}
+		for _, namespace := range s.NamespacesOf(name) {
+			s.touchSubjects(subjectGrants, s.guests(namespace).UnsortedList()...)
+			if old == nil || next == nil {
+				s.touchSubjects(subjectGrants, accountsOf(namespace))
+			}
+		}
+	}
+	concerned(old, false)
+	s.pools.move(name, old.nodeSelector(), next.nodeSelector())
+	if next == nil {
+		s.tenants.remove(name)
+	} else {
+		s.tenants.set(name, next)
+	}
+	concerned(next, true)
+}
+
+func (s *Snapshot) setTenantOwner(name string, object *TenantOwnerObject) {
+	s.tenantOwners = replaced(s.tenantOwners, name, func(o *TenantOwnerObject) string { return o.Name }, object, object != nil)
+	for name, tenant := range s.tenants.all() {
+		if !reflect.DeepEqual(tenant.Owners, s.resolveOwners(tenant)) {
+			s.setTenant(name, tenant.TenantObject, tenant.Err)
+		}
+	}
+}
+
+func (s *Snapshot) setConfiguration(object *ConfigurationObject, decodeErr error) {
+	if object == nil {
+		object = &ConfigurationObject{}
+	}
+	old := s.config
+	s.config = compileConfig(s.options, object, decodeErr)
+	if !old.Users.Equal(s.config.Users) || !maps.Equal(old.Administrators, s.config.Administrators) {
+		s.touch(topic{about: everything})
+	}
+}
+
+func (s *Snapshot) setGlobalSettings(name string, object *GlobalSettingsObject) {
+	var old, next globalSettings
+	if i := slices.IndexFunc(s.globalSettings, func(g globalSettings) bool { return g.name == name }); i >= 0 {
+		old = s.globalSettings[i]
+	}
+	if object != nil {
+		next = compileGlobalSettings(object)
+		if next.since = s.editing; reflect.DeepEqual(old.rules, next.rules) {
+			next.since = old.since
+		}
+	}
+	s.globalSettings = replaced(s.globalSettings, name, func(g globalSettings) string { return g.name }, next, object != nil)
+	for subject := range sets.KeySet(old.rules).Union(sets.KeySet(next.rules)) {
+		if !reflect.DeepEqual(old.rules[subject], next.rules[subject]) {
+			s.touchSubjects(subjectGrants, subject)
+		}
+	}
+}
+
+func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
+	old := s.namespaces.get(name)
+	guests := s.guests(name)
+	if !setLabels(&s.namespaces, name, set, present) {
+		return
+	}
+	s.touch(topic{about: namespaceLabels})
+	from, to := old[TenantLabel], set[TenantLabel]
+	if from == to {
+		return
+	}
+	if present {
+		s.attached.set(name, s.editing)
+	} else {
+		s.attached.remove(name)
+	}
+	for tenant, present := range map[string]bool{from: false, to: true} {
+		if tenant != "" {
+			s.namespacesOf.put(tenant, name, present)
+			s.touch(topic{about: tenantNamespaces, name: tenant})
+		}
+	}
+	// The namespace's own service accounts count in another tenant now.
+	s.touchSubjects(subjectGrants, guests.Union(s.guests(name)).Insert(accountsOf(name)).UnsortedList()...)
+}
+
+func (s *Snapshot) setNode(name string, set labels.Set, present bool) {
+	if setLabels(&s.nodes, name, set, present) {
+		s.touch(topic{about: nodeLabels})
+		s.forgetNodeNames()
+	}
+}
+
+func holds(objects cowMap[string, labels.Set], name string, set labels.Set) bool {
+	old, exists := objects.lookup(name)
+	return exists && maps.Equal(old, set)
+}
+
+func setLabels(objects *cowMap[string, labels.Set], name string, set labels.Set, present bool) (changed bool) {
+	if old, existed := objects.lookup(name); existed == present && maps.Equal(old, set) {
+		return false
+	}
+	if present {
+		objects.set(name, set)
+	} else {
+		objects.remove(name)
+	}
+	return true
+}
+
+// setMention replaces the mention of the same kind and name. One with no subjects is gone.
+func (s *Snapshot) setMention(namespace string, next mention) {
+	mentions, guests := slices.Clone(s.mentions.get(namespace)), s.guests(namespace)
+	var old mention
+	if i := slices.IndexFunc(mentions, func(m mention) bool { return m.name == next.name && m.isBinding == next.isBinding }); i >= 0 {
+		old = mentions[i]
+		mentions = slices.Delete(mentions, i, i+1)
+	}
+	if next.since = old.since; reflect.DeepEqual(old, next) {
+		return
+	}
+	next.since = s.editing
+	if len(next.subjects) > 0 {
+		mentions = append(mentions, next)
+	}
+	if len(mentions) > 0 {
+		s.mentions.set(namespace, mentions)
+	} else {
+		s.mentions.remove(namespace)
+	}
+	tenant, guestsNow := s.TenantOf(namespace), s.guests(namespace)
+	for _, subject := range slices.Concat(old.subjects, next.subjects) {
+		if subject.isEverybody() {
+			continue
+		}
+		names := func(isBinding bool) bool {
+			return slices.ContainsFunc(mentions, func(m mention) bool { return m.isBinding == isBinding && slices.Contains(m.subjects, subject) })
+		}
+		s.mentionedIn.put(subject, namespace, names(true) || names(false))
+		if guests.Has(subject) != guestsNow.Has(subject) || (!next.isBinding || names(false)) && s.counts(subject, tenant) {
+			s.touchSubjects(subjectGrants, subject)
+		}
+	}
+	if next.isBinding {
+		s.touch(topic{about: namespaceRBAC, name: namespace})
+	}
+}
+
+func (s *Snapshot) setClusterBinding(next mention) {
+	old := s.clusterBindings.get(next.name)
+	concerned := sets.New(old.subjects...).Union(sets.New(next.subjects...))
+	if old.clusterRole == next.clusterRole {
+		concerned = sets.New(old.subjects...).SymmetricDifference(sets.New(next.subjects...))
+	}
+	s.touchSubjects(subjectRBAC, concerned.UnsortedList()...)
+	if len(next.subjects) > 0 {
+		s.clusterBindings.set(next.name, next)
+	} else {
+		s.clusterBindings.remove(next.name)
+	}
+}
+
+// touchClusterRole notes an edit of a ClusterRole wherever it is bound.
+func (s *Snapshot) touchClusterRole(name string) {
+	for _, binding := range s.clusterBindings.all() {
+		if binding.clusterRole == name {
+			s.touchSubjects(subjectRBAC, binding.subjects...)
+		}
+	}
+	for namespace, mentions := range s.mentions.all() {
+		if slices.ContainsFunc(mentions, func(m mention) bool { return m.clusterRole == name }) {
+			s.touch(topic{about: namespaceRBAC, name: namespace})
+		}
+	}
+}
+
+// guests returns the subjects that gain something from being named in the namespace.
+func (s *Snapshot) guests(namespace string) sets.Set[Subject] {
+	guests, tenant := sets.New[Subject](), s.TenantOf(namespace)
+	for _, m := range s.mentions.get(namespace) {
+		for _, subject := range m.subjects {
+			if s.counts(subject, tenant) && !m.isDerived() && (!m.isBinding || !tenant.isOwner(subject)) {
+				guests.Insert(subject)
+			}
+		}
+	}
+	return guests
+}
+
+func accountsOf(namespace string) Subject {
+	return Subject{Name: serviceaccount.MakeNamespaceGroupName(namespace), IsGroup: true}
+}
+
+// replaced returns a copy of a list sorted by name, with the named item replaced, added or removed.
+func replaced[T any](list []T, name string, nameOf func(T) string, item T, present bool) []T {
+	list = slices.DeleteFunc(slices.Clone(list), func(other T) bool { return nameOf(other) == name })
+	if present {
+		list = append(list, item)
+		slices.SortFunc(list, func(a, b T) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	}
+	return list
+}

@@ -1,0 +1,132 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// This file is for check and explain, which look at a cluster or at files once.
+
+type objectKey struct {
+	kind string
+	types.NamespacedName
+}
+
+// Load reads the cluster once.
+func Load(ctx context.Context, clients Clients, options Options) (*Snapshot, error) {
+	s := Empty(options)
+	s.keepsObjects = true
+	for _, source := range sources {
+		list, err := (&informer{source: source, clients: clients}).listWatch().ListWithContext(ctx, metav1.ListOptions{})
+		if apierrors.IsNotFound(err) && source.resource.Group == Group {
+			continue
+		}
+		if err == nil {
+			err = meta.EachListItem(list, func(item runtime.Object) error {
+				object, key, err := metaOf(item)
+				if err == nil {
+					source.put(s, key, object)
+				}
+				return err
+			})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot list %s: %w", source.resource.GroupResource(), err)
+		}
+	}
+	return s, nil
+}
+
+func sourceOf(kind schema.GroupKind) (source, bool) {
+	i := slices.IndexFunc(sources, func(s source) bool { return s.resource.Group == kind.Group && s.kind == kind.Kind })
+	if i < 0 {
+		return source{}, false
+	}
+	return sources[i], true
+}
+
+// ResourceOf returns the resource of one of Capsule's kinds that we read.
+func ResourceOf(kind schema.GroupKind) (schema.GroupVersionResource, bool) {
+	source, ok := sourceOf(kind)
+	return source.resource, ok && kind.Group == Group
+}
+
+// Kinds returns those of Capsule's kinds that we read, each at the version that we read.
+func Kinds() (kinds []schema.GroupVersionKind) {
+	for _, source := range sources {
+		if source.resource.Group == Group {
+			kinds = append(kinds, source.resource.GroupVersion().WithKind(source.kind))
+		}
+	}
+	return kinds
+}
+
+// With returns the snapshot as it would be once the objects were applied.
+func (s *Snapshot) With(objects ...*unstructured.Unstructured) *Snapshot {
+	next := *s
+	next.keepsObjects = true
+	for _, object := range objects {
+		source, ok := sourceOf(object.GroupVersionKind().GroupKind())
+		if !ok {
+			continue
+		}
+		var converted metav1.Object = object
+		if typed, err := scheme.Scheme.New(object.GroupVersionKind()); err == nil &&
+			runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) == nil {
+			converted, _ = typed.(metav1.Object)
+		}
+		if namespace, ok := converted.(*corev1.Namespace); ok {
+			// The API server sets this label, by which members' namespaces are selected.
+			metav1.SetMetaDataLabel(&namespace.ObjectMeta, corev1.LabelMetadataName, namespace.Name)
+		}
+		source.put(&next, types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, converted)
+	}
+	return &next
+}
+
+// Options returns those that the snapshot was made with.
+func (s *Snapshot) Options() Options { return s.options }
+
+// Objects returns those of Capsule's kinds, sorted, unless it is a Store's that does not keep them. They must not be changed.
+func (s *Snapshot) Objects() []*unstructured.Unstructured {
+	var objects []*unstructured.Unstructured
+	for _, object := range s.objects.all() {
+		objects = append(objects, object)
+	}
+	slices.SortFunc(objects, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(cmp.Compare(a.GetKind(), b.GetKind()), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return objects
+}
+
+// HasClusterRole reports whether the ClusterRole exists.
+func (s *Snapshot) HasClusterRole(name string) bool {
+	_, ok := s.clusterRoles.lookup(name)
+	return ok
+}
+
+// HasNode reports whether any node matches.
+func (s *Snapshot) HasNode(selector labels.Selector) bool {
+	for _, set := range s.nodes.all() {
+		if selector.Matches(set) {
+			return true
+		}
+	}
+	return false
+}
+
+// NodeLabels returns nil for a node that does not exist.
+func (s *Snapshot) NodeLabels(name string) labels.Set { return s.nodes.get(name) }

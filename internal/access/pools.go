@@ -1,0 +1,85 @@
+package access
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
+)
+
+// maxRememberedPools bounds the answers of NodeNames that are kept until a node's labels next change.
+const maxRememberedPools = 4096
+
+// pools indexes the tenants' node selectors, so that validating a node costs the same however many tenants there are.
+type pools struct {
+	// tenants holds each tenant under one label of its selector. Any will do, since a node needs them all.
+	tenants index[label]
+	// keys counts the selectors that use each key.
+	keys map[string]int
+}
+
+type label struct{ key, value string }
+
+// move notes that a tenant's selector has changed.
+func (p *pools) move(tenant string, from, to map[string]string) {
+	if maps.Equal(from, to) {
+		return
+	}
+	keys := map[string]int{}
+	maps.Copy(keys, p.keys)
+	p.keys = keys
+	for key, value := range from {
+		p.tenants.put(label{key, value}, tenant, false)
+		if keys[key]--; keys[key] == 0 {
+			delete(keys, key)
+		}
+	}
+	var candidates []label
+	for key, value := range to {
+		keys[key]++
+		candidates = append(candidates, label{key, value})
+	}
+	if candidates != nil {
+		rarest := slices.MinFunc(candidates, func(a, b label) int { return len(p.tenants.get(a)) - len(p.tenants.get(b)) })
+		p.tenants.put(rarest, tenant, true)
+	}
+}
+
+// NodeRules returns the keys that the cluster's objects protect on a node, and how many pools it is in.
+func (s *Snapshot) NodeRules(node labels.Set) (protection Protection, pools int) {
+	var candidates []string
+	for key, value := range node {
+		candidates = append(candidates, s.pools.tenants.get(label{key, value})...)
+	}
+	slices.Sort(candidates)
+	protection = s.config.nodeKeys.Join(Protection{})
+	for _, name := range candidates {
+		if tenant := s.Tenant(name); tenant.pool.Matches("", node) {
+			pools++
+			protection = protection.Join(tenant.nodeKeys)
+		}
+	}
+	if len(s.pools.keys) > 0 {
+		protection.Labels = append(protection.Labels, KeyRule{Keys: slices.Sorted(maps.Keys(s.pools.keys)), Source: "a tenant's nodeSelector"})
+	}
+	for _, settings := range s.globalSettings {
+		protection.Labels = append(protection.Labels, settings.nodeKeys)
+	}
+	return protection, pools
+}
+
+// NodeNames returns the nodes that a selection holds. The set is shared, and must not be changed.
+func (s *Snapshot) NodeNames(selection Selection) sets.Set[string] {
+	key := selection.String()
+	remembered, _ := s.nodeNames.Get(key)
+	names, ok := remembered.(sets.Set[string])
+	if !ok {
+		names = matching(s.nodes, selection)
+		s.nodeNames.Add(key, names)
+	}
+	return names
+}
+
+func (s *Snapshot) forgetNodeNames() { s.nodeNames = lru.New(maxRememberedPools) }

@@ -1,0 +1,58 @@
+package access
+
+import "iter"
+
+// Resident is a service account to which an administrator has given rights. Whoever makes its namespace can become it.
+type Resident struct {
+	Namespace string
+	// Source is where it is given them.
+	Source string
+	// Tenant is set if the rights lie within that one tenant, whose owners would gain nothing.
+	Tenant string
+}
+
+// Residents yields every resident, some more than once.
+func (s *Snapshot) Residents() iter.Seq[Resident] {
+	return func(yield func(Resident) bool) {
+		more := true
+		add := func(source, tenant string, subjects ...Subject) {
+			for _, subject := range subjects {
+				if home, ok := subject.Home(); ok && more {
+					more = yield(Resident{home, source, tenant})
+				}
+			}
+		}
+		for subject, source := range s.config.Administrators {
+			add(source, "", subject)
+		}
+		for name, tenant := range s.tenants.all() {
+			for _, owner := range tenant.Owners {
+				add("another tenant's owners", name, owner.Subject)
+			}
+			add("another tenant's additionalRoleBindings", name, tenant.invited.UnsortedList()...)
+		}
+		for name, binding := range s.clusterBindings.all() {
+			if name != OwnersBinding {
+				add("a ClusterRoleBinding", "", binding.subjects...)
+			}
+		}
+		for namespace, mentions := range s.mentions.all() {
+			// What tenants write does not count, or one could reserve any name.
+			if s.namespaces.get(namespace)[TenantLabel] != "" {
+				continue
+			}
+			for _, m := range mentions {
+				for _, subject := range m.subjects {
+					if home, _ := subject.Home(); home != namespace && !m.isDerived() {
+						add("a RoleBinding outside the tenants", "", subject)
+					}
+				}
+			}
+		}
+		for _, settings := range s.globalSettings {
+			for subject := range settings.rules {
+				add("a GlobalProxySettings", "", subject)
+			}
+		}
+	}
+}

@@ -1,0 +1,133 @@
+// Package access reads Capsule's Tenant API and RBAC's bindings into an immutable Snapshot,
+// which says who a user is to the tenants and what they are granted. It is the machinery of package tenancy.
+package access
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
+)
+
+// Snapshot is the cluster's tenancy at one moment. Nothing changes it once a Store has published it.
+type Snapshot struct {
+	options        Options
+	config         *Config
+	tenants        cowMap[string, *Tenant]
+	tenantOwners   []*TenantOwnerObject
+	globalSettings []globalSettings
+	namespaces     cowMap[string, labels.Set]
+	// attached has the resourceVersion at which each namespace was first seen with its present tenant label.
+	attached cowMap[string, uint64]
+	nodes    cowMap[string, labels.Set]
+	// mentions holds the RoleBindings and ProxySettings of each namespace.
+	mentions        cowMap[string, []mention]
+	clusterBindings cowMap[string, mention]
+
+	tenantsOf    index[Subject]
+	namespacesOf index[string]
+	mentionedIn  index[Subject]
+	pools        pools
+	// nodeNames is shared by all snapshots that have the same nodes.
+	nodeNames *lru.Cache
+
+	clusterRoles cowMap[string, struct{}]
+	// objects holds those of Capsule's kinds whole, if keepsObjects is set.
+	keepsObjects bool
+	objects      cowMap[objectKey, *unstructured.Unstructured]
+
+	changes cowMap[uint16, time.Time]
+	// editing is the resourceVersion of the object that is being applied.
+	editing uint64
+}
+
+// mention is an object that names subjects: a binding or a ProxySetting.
+type mention struct {
+	name        string
+	isBinding   bool
+	subjects    []Subject
+	clusterRole string
+	shares      []share
+	// since is the resourceVersion from which it has been so.
+	since uint64
+}
+
+// isDerived reports a RoleBinding that the companion made for a tenant's owners. It makes nobody a member:
+// an owner needs no membership, and a former one must not keep visibility until the binding is withdrawn.
+func (m mention) isDerived() bool { return m.isBinding && strings.HasPrefix(m.name, OwnersBinding+":") }
+
+// Empty returns the snapshot of a cluster with nothing in it.
+func Empty(options Options) *Snapshot {
+	options.ConfigurationName, options.MaxStaleness = cmp.Or(options.ConfigurationName, "default"), cmp.Or(options.MaxStaleness, 15*time.Second)
+	s := &Snapshot{options: options, config: compileConfig(options, &ConfigurationObject{}, nil)}
+	s.forgetNodeNames()
+	return s
+}
+
+// Config returns the configuration, or the defaults where there is none.
+func (s *Snapshot) Config() *Config { return s.config }
+
+// Tenant returns nil if there is none of that name.
+func (s *Snapshot) Tenant(name string) *Tenant { return s.tenants.get(name) }
+
+// Tenants returns all tenants, sorted by name.
+func (s *Snapshot) Tenants() []*Tenant {
+	var tenants []*Tenant
+	for _, tenant := range s.tenants.all() {
+		tenants = append(tenants, tenant)
+	}
+	slices.SortFunc(tenants, func(a, b *Tenant) int { return strings.Compare(a.Name, b.Name) })
+	return tenants
+}
+
+// Namespaces yields each namespace with its labels.
+func (s *Snapshot) Namespaces() iter.Seq2[string, labels.Set] { return s.namespaces.all() }
+
+// HasNamespace reports whether the namespace exists.
+func (s *Snapshot) HasNamespace(name string) bool {
+	_, exists := s.NamespaceLabels(name)
+	return exists
+}
+
+// NamespaceLabels returns false for a namespace that does not exist.
+func (s *Snapshot) NamespaceLabels(name string) (labels.Set, bool) { return s.namespaces.lookup(name) }
+
+// TenantOf returns the tenant that a namespace is labelled for, or nil.
+func (s *Snapshot) TenantOf(namespace string) *Tenant {
+	return s.tenants.get(s.namespaces.get(namespace)[TenantLabel])
+}
+
+// Attached differs between two snapshots if the namespace has changed tenants in between.
+func (s *Snapshot) Attached(namespace string) uint64 { return s.attached.get(namespace) }
+
+// NamespacesOf returns the sorted names of the namespaces labelled for a tenant.
+func (s *Snapshot) NamespacesOf(tenant string) []string { return s.namespacesOf.get(tenant) }
+
+func matching(objects cowMap[string, labels.Set], selection Selection) sets.Set[string] {
+	names := sets.New[string]()
+	if len(selection) == 0 {
+		return names
+	}
+	for name, set := range objects.all() {
+		if selection.Matches(name, set) {
+			names.Insert(name)
+		}
+	}
+	return names
+}
+
+// counts reports whether a tenant may share with the subject by naming it. Naming everybody, or another's
+// service account, would feed the tenant's objects to operators that never asked for them.
+func (s *Snapshot) counts(subject Subject, tenant *Tenant) bool {
+	if tenant == nil || subject.isEverybody() {
+		return false
+	}
+	home, isAccount := subject.Home()
+	return !isAccount || s.TenantOf(home) == tenant || tenant.invited.Has(subject)
+}

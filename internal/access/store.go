@@ -1,0 +1,158 @@
+package access
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// confirmations is how many are tried within maxStaleness, so that a few may fail.
+	confirmations = 5
+	// A process that has not run for pausedAfter has changes waiting in its sockets, and gets catchUpTime to read them.
+	pausedAfter = time.Second
+	catchUpTime = time.Second
+)
+
+// Source gives the latest Snapshot, as a Store does.
+type Source interface{ Snapshot() (*Snapshot, error) }
+
+// Store follows the cluster and publishes a new Snapshot for each change.
+type Store struct {
+	clients      Clients
+	informers    []*informer
+	maxStaleness time.Duration
+
+	mu      sync.Mutex // Held while writing either pointer.
+	current atomic.Pointer[published]
+	// confirmed is when the API server last showed that it can read its storage.
+	confirmed atomic.Pointer[time.Time]
+	// ran is when the process was last seen to run, and resumed when it last did so after a pause.
+	ran, resumed atomic.Pointer[time.Time]
+}
+
+type published struct {
+	snapshot *Snapshot
+	replaced chan struct{}
+}
+
+// NewStore does no I/O. The store stops answering once it has been cut off for MaxStaleness.
+func NewStore(clients Clients, options Options) *Store {
+	empty := Empty(options)
+	store := &Store{clients: clients, maxStaleness: empty.options.MaxStaleness}
+	store.confirmed.Store(&time.Time{})
+	store.resumed.Store(&time.Time{})
+	store.current.Store(&published{empty, make(chan struct{})})
+	for _, source := range sources {
+		store.informers = append(store.informers, &informer{source: source, store: store, clients: clients})
+	}
+	return store
+}
+
+// KeepObjects has a store that is not running yet keep the objects of Capsule's kinds, for checking them.
+func (s *Store) KeepObjects() { s.edit(func(next *Snapshot) { next.keepsObjects = true }) }
+
+// Run follows the cluster until the context ends.
+func (s *Store) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, informer := range s.informers {
+		running.Go(func() { informer.run(ctx) })
+	}
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(context.Context) {
+			s.notePause()
+			s.ran.Store(new(time.Now()))
+		}, pausedAfter/10)
+		s.ran.Store(nil)
+	})
+	// Attempts overlap, so that one which hangs does not keep the next from succeeding.
+	wait.UntilWithContext(ctx, func(ctx context.Context) { running.Go(func() { s.confirm(ctx) }) }, s.maxStaleness/confirmations)
+	running.Wait()
+}
+
+// confirm makes an empty, consistent list. An open watch proves less: it stays open, and silent,
+// while the API server hangs or has lost etcd.
+func (s *Store) confirm(ctx context.Context) {
+	asked := time.Now()
+	limited, cancel := context.WithTimeout(ctx, s.maxStaleness)
+	defer cancel()
+	if _, err := s.clients.Metadata.Resource(rbac("clusterroles")).List(limited, metav1.ListOptions{FieldSelector: "metadata.name=-"}); err == nil {
+		s.confirmAt(asked)
+	} else if ctx.Err() == nil {
+		slog.Warn("the API server answers no consistent read", "error", err)
+	}
+}
+
+func (s *Store) confirmAt(at time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if at.After(*s.confirmed.Load()) {
+		s.confirmed.Store(&at)
+	}
+}
+
+func (s *Store) notePause() {
+	if ran := s.ran.Load(); ran != nil && time.Since(*ran) > pausedAfter {
+		s.resumed.Store(new(time.Now()))
+	}
+}
+
+// Snapshot fails with 503 until the caches are filled, and when they are too stale to decide with. After a pause, it waits for them.
+func (s *Store) Snapshot() (*Snapshot, error) {
+	s.notePause()
+	time.Sleep(time.Until(s.resumed.Load().Add(catchUpTime)))
+	for _, informer := range s.informers {
+		if !informer.filled.Load() {
+			return nil, notReady("the cache of %s is not filled yet", informer.resource.Resource)
+		}
+		if since := informer.cutOff.Load(); since != nil && time.Since(*since) > s.maxStaleness {
+			return nil, notReady("the cache of %s has been cut off from the API server for over %s", informer.resource.Resource, s.maxStaleness)
+		}
+	}
+	if time.Since(*s.confirmed.Load()) > s.maxStaleness {
+		return nil, notReady("the caches are cut off: the API server has answered no consistent read for %s", s.maxStaleness)
+	}
+	return s.current.Load().snapshot, nil
+}
+
+func notReady(format string, arguments ...any) error {
+	return apierrors.NewServiceUnavailable("tenantgate is not ready: " + fmt.Sprintf(format, arguments...))
+}
+
+// Changed returns a channel that closes when the next Snapshot is published.
+func (s *Store) Changed() <-chan struct{} { return s.current.Load().replaced }
+
+// Await returns the first Snapshot that meets the condition.
+func (s *Store) Await(ctx context.Context, met func(*Snapshot) bool) (*Snapshot, error) {
+	for {
+		changed := s.Changed()
+		snapshot, err := s.Snapshot()
+		if err == nil && met(snapshot) {
+			return snapshot, nil
+		}
+		select {
+		case <-changed:
+		case <-time.After(100 * time.Millisecond): // Readiness changes without a new snapshot.
+		case <-ctx.Done():
+			return nil, errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+func (s *Store) edit(change func(*Snapshot)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.current.Load()
+	next := *old.snapshot
+	change(&next)
+	s.current.Store(&published{&next, make(chan struct{})})
+	close(old.replaced)
+}

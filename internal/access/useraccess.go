@@ -1,0 +1,291 @@
+package access
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
+)
+
+// UserAccess is what a Snapshot says of one user. It is made for one request, and is not safe for concurrent use.
+type UserAccess struct {
+	Snapshot *Snapshot
+	User     user.Info
+	// Acting is the user as the API server will see them, which flags may leave with fewer groups.
+	Acting user.Info
+	// Owned holds each tenant that the user owns, once, sorted by name.
+	Owned []*Tenant
+	// Time is when the user was looked up. Expires, unless zero, is when the first access review made for this value does.
+	Time, Expires time.Time
+
+	subjects    []Subject
+	key         *Key
+	rbacChanged *time.Time
+}
+
+// UserAccess looks a user up.
+func (s *Snapshot) UserAccess(u user.Info) *UserAccess {
+	who := &UserAccess{Snapshot: s, User: u, Acting: u, Time: time.Now(), subjects: subjectsOf(u)}
+	var names []string
+	for _, subject := range who.subjects {
+		names = append(names, s.tenantsOf.get(subject)...)
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		who.Owned = append(who.Owned, s.Tenant(name))
+	}
+	return who
+}
+
+// At returns the same user at a later snapshot.
+func (w *UserAccess) At(snapshot *Snapshot) *UserAccess {
+	later := snapshot.UserAccess(w.User)
+	later.Acting, later.key = w.Acting, w.key
+	return later
+}
+
+// Administrator returns where the user is named an administrator. An authorizer can make one too.
+func (w *UserAccess) Administrator() (source string, ok bool) {
+	for _, subject := range w.subjects {
+		if source, ok := w.Snapshot.config.Administrators[subject]; ok {
+			return source, true
+		}
+	}
+	return "", false
+}
+
+// Home returns the tenant in whose namespace the user is a service account, or nil.
+func (w *UserAccess) Home() *Tenant {
+	if namespace, ok := w.subjects[0].Home(); ok {
+		return w.Snapshot.TenantOf(namespace)
+	}
+	return nil
+}
+
+// TenantUser reports whether the user is one, unless they prove to be an administrator.
+func (w *UserAccess) TenantUser() bool {
+	return (len(w.Owned) > 0 || w.Home() != nil || slices.ContainsFunc(w.subjects, w.listedAs)) && !IsSystem(w.User)
+}
+
+// listedAs reports whether the configuration's users name the subject. A group of everybody does not take in
+// the cluster's own controllers.
+func (w *UserAccess) listedAs(subject Subject) bool {
+	if !w.Snapshot.config.Users.Has(subject) {
+		return false
+	}
+	_, isAccount := w.subjects[0].Home()
+	return !subject.isEverybody() || !isAccount && !IsPlatform(w.User.GetName())
+}
+
+// Owns reports whether the user owns the tenant.
+func (w *UserAccess) Owns(tenant *Tenant) bool { return slices.Contains(w.Owned, tenant) }
+
+// Entries returns the owner entries of a tenant that name the user.
+func (w *UserAccess) Entries(tenant *Tenant) []Owner {
+	return slices.DeleteFunc(slices.Clone(tenant.Owners), func(o Owner) bool { return !slices.Contains(w.subjects, o.Subject) })
+}
+
+// BoundTo reports whether a RoleBinding in the namespace gives the user a ClusterRole.
+func (w *UserAccess) BoundTo(namespace, clusterRole string) bool {
+	return slices.ContainsFunc(w.Snapshot.mentions.get(namespace), func(m mention) bool {
+		return m.clusterRole == clusterRole && slices.ContainsFunc(m.subjects, func(s Subject) bool { return slices.Contains(w.subjects, s) })
+	})
+}
+
+// place is where a mention names one of the user's subjects.
+type place struct {
+	subject   Subject
+	namespace string
+	tenant    *Tenant
+}
+
+// mentions yields the RoleBindings and ProxySettings that name the user and count.
+func (w *UserAccess) mentions() iter.Seq2[place, mention] {
+	return func(yield func(place, mention) bool) {
+		for _, subject := range w.subjects {
+			for _, namespace := range w.Snapshot.mentionedIn.get(subject) {
+				tenant := w.Snapshot.TenantOf(namespace)
+				if !w.Snapshot.counts(subject, tenant) || tenant.Err != nil {
+					continue
+				}
+				for _, m := range w.Snapshot.mentions.get(namespace) {
+					if slices.Contains(m.subjects, subject) && !yield(place{subject, namespace, tenant}, m) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// Grant returns the objects of a cluster-scoped kind that tenancy lets the user act on,
+// and false if nothing grants them the kind.
+func (w *UserAccess) Grant(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
+	add := func(more Selection, ok bool) {
+		selection, granted = append(selection, more...), granted || ok
+	}
+	for _, tenant := range w.Owned {
+		add(tenant.grant(resource.GroupResource(), operation, w.Entries(tenant)))
+	}
+	add(w.shared(resource, operation))
+	add(w.global(resource, operation))
+	if isRead(operation) {
+		add(w.managed(resource.GroupResource()))
+	}
+	if resource.GroupResource() == Namespaces.GroupResource() && isRead(operation) {
+		add(w.memberships())
+	}
+	return selection, granted
+}
+
+// Manager reports whether the configuration's spec.administrators names the user.
+func (w *UserAccess) Manager() bool {
+	return slices.ContainsFunc(w.Snapshot.config.Managers, func(manager Subject) bool { return slices.Contains(w.subjects, manager) })
+}
+
+// managed returns what a manager reads: every Tenant, and every namespace that is labelled for one.
+func (w *UserAccess) managed(resource schema.GroupResource) (Selection, bool) {
+	if resource != Namespaces.GroupResource() && resource != Tenants.GroupResource() || !w.Manager() {
+		return nil, false
+	}
+	term := Term{Source: fmt.Sprintf("CapsuleConfiguration %q spec.administrators", w.Snapshot.options.ConfigurationName)}
+	if resource == Namespaces.GroupResource() {
+		term.Labels, _ = requirementsOf(&metav1.LabelSelector{
+			MatchExpressions: []metav1.LabelSelectorRequirement{{Key: TenantLabel, Operator: metav1.LabelSelectorOpExists}},
+		})
+	}
+	return Selection{term}, true
+}
+
+func isRead(operation Operation) bool { return operation == Get || operation == List }
+
+// grant returns what the tenant grants to whoever holds these owner entries.
+func (t *Tenant) grant(resource schema.GroupResource, operation Operation, entries []Owner) (Selection, bool) {
+	selection, granted := t.grants[resource]
+	if resource != Nodes.GroupResource() || !granted {
+		if !isRead(operation) {
+			return nil, false
+		}
+		return selection, granted
+	}
+	if operation == Get {
+		operation = List
+	}
+	i := slices.IndexFunc(entries, func(o Owner) bool { return allows(o.grants, nodesKind, operation) })
+	switch {
+	case operation == List && i >= 0 && len(t.Spec.NodeSelector) == 0:
+		return Selection{{Source: entries[i].Source + ".proxySettings"}}, true
+	case operation == List:
+		return selection, true
+	case i >= 0 && len(selection) > 0:
+		return Selection{{Labels: selection[0].Labels, Source: entries[i].Source + ".proxySettings"}}, true
+	}
+	return nil, false
+}
+
+// shared returns what ProxySettings pass on, cut down to what each one's tenant grants its owners.
+// Each subject gets the tenant's namespaces.
+func (w *UserAccess) shared(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
+	setting, asked := settingFor(resource.GroupResource()), operation
+	if operation == Get {
+		asked = List
+	}
+	for at, m := range w.mentions() {
+		for _, share := range m.shares {
+			if share.subject != at.subject {
+				continue
+			}
+			limit, ok := at.tenant.grant(resource.GroupResource(), operation, at.tenant.Owners)
+			if !ok {
+				continue
+			}
+			if resource.GroupResource() == Namespaces.GroupResource() || setting != "" && allows(share.kinds, setting, asked) {
+				selection, granted = append(selection, limit.within(nil, share.source)...), true
+				continue
+			}
+			for _, rule := range share.rules {
+				if rule.covers(resource, operation) {
+					selection, granted = append(selection, limit.within(rule.selector, rule.source)...), true
+				}
+			}
+		}
+	}
+	return selection, granted
+}
+
+func (w *UserAccess) global(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
+	for _, settings := range w.Snapshot.globalSettings {
+		for _, subject := range w.subjects {
+			for _, rule := range settings.rules[subject] {
+				if rule.covers(resource, operation) {
+					selection = append(selection, Term{Labels: rule.selector, Source: rule.source})
+				}
+			}
+		}
+	}
+	return selection, len(selection) > 0
+}
+
+// memberships selects the namespaces where the user is a member, in tenants that they do not own.
+// Each term holds the tenant's label too, so a namespace that moves drops out with the write that moves it.
+func (w *UserAccess) memberships() (selection Selection, granted bool) {
+	byTenant, bindings := map[*Tenant]sets.Set[string]{}, map[*Tenant]sets.Set[string]{}
+	for at, m := range w.mentions() {
+		if m.isBinding && !m.isDerived() && !w.Owns(at.tenant) {
+			if byTenant[at.tenant] == nil {
+				byTenant[at.tenant], bindings[at.tenant] = sets.New[string](), sets.New[string]()
+			}
+			byTenant[at.tenant].Insert(at.namespace)
+			bindings[at.tenant].Insert(at.namespace + "/" + m.name)
+		}
+	}
+	for tenant, namespaces := range byTenant {
+		if names, ok := labelIn(corev1.LabelMetadataName, sets.List(namespaces)...); ok {
+			for _, term := range tenant.grants[Namespaces.GroupResource()] {
+				selection = append(selection, Term{
+					Labels: append(slices.Clone(term.Labels), names),
+					Source: "the subjects of RoleBinding " + strings.Join(sets.List(bindings[tenant]), ", "),
+				})
+			}
+		}
+	}
+	return selection, len(selection) > 0
+}
+
+// SeesNamespace reports whether Namespaces has the name.
+func (w *UserAccess) SeesNamespace(name string) bool {
+	if w.Owns(w.Snapshot.TenantOf(name)) && w.Snapshot.TenantOf(name).Err == nil {
+		return true
+	}
+	set, exists := w.Snapshot.NamespaceLabels(name)
+	selection, _ := w.Grant(Namespaces, List)
+	return exists && selection.Matches(name, set)
+}
+
+// Namespaces returns the sorted names of the namespaces that the user sees.
+func (w *UserAccess) Namespaces() []string {
+	selection, _ := w.Grant(Namespaces, List)
+	var names []string
+	for _, term := range selection {
+		// The index keeps the cost to the size of the tenant.
+		if tenant, ok := labels.NewSelector().Add(term.Labels...).RequiresExactMatch(TenantLabel); ok {
+			for _, name := range w.Snapshot.NamespacesOf(tenant) {
+				if term.Matches(name, w.Snapshot.namespaces.get(name)) {
+					names = append(names, name)
+				}
+			}
+		} else {
+			names = append(names, matching(w.Snapshot.namespaces, Selection{term}).UnsortedList()...)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}

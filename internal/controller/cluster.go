@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+const administratorRole = "tenantgate:administrator"
+
+// reconcileCluster tells the policy who owns what, and binds three of the chart's ClusterRoles.
+func (t *term) reconcileCluster(ctx context.Context, snapshot *access.Snapshot) error {
+	var owners []access.Subject
+	for _, tenant := range snapshot.Tenants() {
+		owners = append(owners, ownersOf(tenant)...)
+	}
+	// Owners get their right only once the policy can confine it. After that, withdrawing it waits for nothing.
+	err := t.reconcilePolicy(ctx, snapshot)
+	if _, absent := t.informers.Rbac().V1().ClusterRoleBindings().Lister().Get(access.OwnersBinding); err == nil || absent == nil {
+		err = errors.Join(err, t.bind(ctx, access.OwnersBinding, access.ProvisionerRole, owners))
+	}
+	config := snapshot.Config()
+	return errors.Join(err,
+		t.bind(ctx, "tenantgate:namespace-managers", "tenantgate:namespace-manager", config.Managers),
+		t.bind(ctx, "tenantgate:configured-administrators", administratorRole, slices.Collect(maps.Keys(config.Administrators))),
+	)
+}
+
+// ownersOf returns none for a tenant that cannot be read.
+func ownersOf(tenant *access.Tenant) (owners []access.Subject) {
+	for _, owner := range tenant.Owners {
+		if tenant.Err == nil {
+			owners = append(owners, owner.Subject)
+		}
+	}
+	return owners
+}
+
+func rbacSubjects(subjects []access.Subject) (sorted []rbacv1.Subject) {
+	byName := func(a, b access.Subject) int { return strings.Compare(a.String(), b.String()) }
+	for _, subject := range slices.Compact(slices.SortedFunc(slices.Values(subjects), byName)) {
+		sorted = append(sorted, subject.RBAC())
+	}
+	return sorted
+}
+
+func (t *term) referenceTo(ctx context.Context, clusterRole string) (metav1.OwnerReference, error) {
+	role, err := t.Clients.Typed.RbacV1().ClusterRoles().Get(ctx, clusterRole, metav1.GetOptions{})
+	if err != nil {
+		return metav1.OwnerReference{}, err
+	}
+	return metav1.OwnerReference{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole", Name: clusterRole, UID: role.UID}, nil
+}
+
+func (t *term) bind(ctx context.Context, name, roleName string, subjects []access.Subject) error {
+	client, desired := t.Clients.Typed.RbacV1().ClusterRoleBindings(), rbacSubjects(subjects)
+	binding, err := t.informers.Rbac().V1().ClusterRoleBindings().Lister().Get(name)
+	switch {
+	case err != nil:
+		// The role owns the binding, so that uninstalling the chart takes away the owners' right to patch
+		// namespaces along with the policy that confines it.
+		role, err := t.referenceTo(ctx, roleName)
+		if err != nil {
+			return err
+		}
+		_, err = client.Create(ctx, &rbacv1.ClusterRoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{managedLabel: "true"}, OwnerReferences: []metav1.OwnerReference{role}},
+			RoleRef:    clusterRole(roleName), Subjects: desired,
+		}, metav1.CreateOptions{})
+		return err
+	case binding.RoleRef != clusterRole(roleName):
+		return client.Delete(ctx, name, metav1.DeleteOptions{})
+	case !slices.Equal(binding.Subjects, desired):
+		binding = binding.DeepCopy()
+		binding.Subjects = desired
+		_, err = client.Update(ctx, binding, metav1.UpdateOptions{})
+	}
+	return err
+}

@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+// The chart's policy for owners can read no Tenant, but it can ask the authorizer. So the companion states what the policy
+// needs as Roles in its own namespace. Their rights, on tenantgate.io/tenancy, open nothing.
+const (
+	// ownersRolePrefix and a tenant's name make the Role that gives its owners `own` on that name.
+	ownersRolePrefix = access.OwnersBinding + ":tenant-"
+	// policyRole is bound to policyAccount, which need not exist. The policy asks in its name.
+	policyRole    = "tenantgate:policy"
+	policyAccount = "tenantgate-policy"
+)
+
+// grant is a Role and its binding.
+type grant struct {
+	rules    []rbacv1.PolicyRule
+	subjects []rbacv1.Subject
+}
+
+func mark(verb string, names ...string) rbacv1.PolicyRule {
+	return rbacv1.PolicyRule{APIGroups: []string{"tenantgate.io"}, Resources: []string{"tenancy"}, Verbs: []string{verb}, ResourceNames: names}
+}
+
+func ownersGrants(snapshot *access.Snapshot) map[string]grant {
+	grants := map[string]grant{}
+	for _, tenant := range snapshot.Tenants() {
+		if owners := ownersOf(tenant); len(owners) > 0 {
+			grants[ownersRolePrefix+tenant.Name] = grant{[]rbacv1.PolicyRule{mark("own", tenant.Name)}, rbacSubjects(owners)}
+		}
+	}
+	return grants
+}
+
+// policyGrant says that owners' Roles are in place (confine), which names have a resident (reserve),
+// which tenant may take such a name all the same (allow), and whether security fields are open (relax).
+func (r *Reconciler) policyGrant(snapshot *access.Snapshot) grant {
+	tenantsOf := map[string]sets.Set[string]{}
+	for resident := range snapshot.Residents() {
+		tenantsOf[resident.Namespace] = sets.New(resident.Tenant).Union(tenantsOf[resident.Namespace])
+	}
+	reserved, allowed := slices.Sorted(maps.Keys(tenantsOf)), []string(nil)
+	for _, name := range reserved {
+		if tenants := tenantsOf[name].UnsortedList(); len(tenants) == 1 && tenants[0] != "" {
+			allowed = append(allowed, name+"/"+tenants[0])
+		}
+	}
+	rules := []rbacv1.PolicyRule{mark("confine")}
+	if r.Guard.OpenSecurityFields {
+		rules = append(rules, mark("relax"))
+	}
+	// A rule with no names would hold for all.
+	if len(reserved) > 0 {
+		rules = append(rules, mark("reserve", reserved...))
+	}
+	if len(allowed) > 0 {
+		rules = append(rules, mark("allow", allowed...))
+	}
+	return grant{rules, []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: r.Namespace, Name: policyAccount}}}
+}
+
+// reconcilePolicy writes policyRole last, so that an upgrade locks no owner out.
+func (t *term) reconcilePolicy(ctx context.Context, snapshot *access.Snapshot) error {
+	// As with the ClusterRoleBindings, uninstalling the chart takes these away.
+	owner := sync.OnceValues(func() (metav1.OwnerReference, error) { return t.referenceTo(ctx, administratorRole) })
+	desired := ownersGrants(snapshot)
+	var writes errgroup.Group
+	writes.SetLimit(workers)
+	roles, err := t.home.Rbac().V1().Roles().Lister().List(labels.Everything())
+	for _, role := range roles {
+		if _, kept := desired[role.Name]; !kept && strings.HasPrefix(role.Name, ownersRolePrefix) {
+			writes.Go(func() error { return t.removeGrant(ctx, role.Name) })
+		}
+	}
+	for name, want := range desired {
+		if !t.hasGrant(name, want) {
+			writes.Go(func() error { return t.applyGrant(ctx, name, want, owner) })
+		}
+	}
+	if err = errors.Join(err, writes.Wait()); err != nil {
+		return err
+	}
+	if want := t.policyGrant(snapshot); !t.hasGrant(policyRole, want) {
+		return t.applyGrant(ctx, policyRole, want, owner)
+	}
+	return nil
+}
+
+func (t *term) hasGrant(name string, want grant) bool {
+	role, roleErr := t.home.Rbac().V1().Roles().Lister().Roles(t.Namespace).Get(name)
+	binding, bindingErr := t.home.Rbac().V1().RoleBindings().Lister().RoleBindings(t.Namespace).Get(name)
+	return roleErr == nil && bindingErr == nil && equality.Semantic.DeepEqual(role.Rules, want.rules) && slices.Equal(binding.Subjects, want.subjects)
+}
+
+func (t *term) applyGrant(ctx context.Context, name string, want grant, owner func() (metav1.OwnerReference, error)) error {
+	reference, err := owner()
+	if err != nil {
+		return err
+	}
+	meta := metav1.ObjectMeta{Name: name, Labels: map[string]string{managedLabel: "true"}, OwnerReferences: []metav1.OwnerReference{reference}}
+	client := t.Clients.Typed.RbacV1()
+	// RBAC's kinds take an update with no resourceVersion, and create what is absent.
+	if _, err = client.Roles(t.Namespace).Update(ctx, &rbacv1.Role{ObjectMeta: meta, Rules: want.rules}, metav1.UpdateOptions{}); err != nil {
+		return err
+	}
+	_, err = client.RoleBindings(t.Namespace).Update(ctx, &rbacv1.RoleBinding{
+		ObjectMeta: meta, Subjects: want.subjects, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
+	}, metav1.UpdateOptions{})
+	return err
+}
+
+func (t *term) removeGrant(ctx context.Context, name string) error {
+	client := t.Clients.Typed.RbacV1()
+	err := client.RoleBindings(t.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	if err == nil || apierrors.IsNotFound(err) {
+		err = client.Roles(t.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

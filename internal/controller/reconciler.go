@@ -1,0 +1,165 @@
+// Package controller does, without Capsule, what tenants' namespaces need done: RoleBindings, metadata, quota and status.
+package controller
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+)
+
+const workers = 8
+
+// Reconciler keeps the cluster as the Tenants say. Only the leader runs it.
+type Reconciler struct {
+	Clients access.Clients
+	Store   *access.Store
+	Quota   *Quota
+	Guard   policy.NamespaceGuard
+	// Namespace is the companion's own.
+	Namespace string
+}
+
+// task names what to reconcile: a namespace, a tenant's status, or with neither what concerns all tenants.
+type task struct{ namespace, tenant string }
+
+// term is one spell of leadership.
+type term struct {
+	*Reconciler
+	// home follows only the companion's own namespace.
+	informers, home informers.SharedInformerFactory
+	queue           workqueue.TypedRateLimitingInterface[task]
+}
+
+// Run reconciles until the context ends.
+func (r *Reconciler) Run(ctx context.Context) {
+	t := &term{
+		Reconciler: r,
+		informers:  informers.NewSharedInformerFactoryWithOptions(r.Clients.Typed, 0, informers.WithTransform(trim)),
+		home:       informers.NewSharedInformerFactoryWithOptions(r.Clients.Typed, 0, informers.WithNamespace(r.Namespace)),
+		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[task](10*time.Millisecond, 5*time.Second)),
+	}
+	defer t.queue.ShutDown()
+	t.enqueueFrom(t.informers.Core().V1().Namespaces().Informer(), func(key cache.ObjectName) { t.queue.Add(task{namespace: key.Name}) })
+	t.enqueueFrom(t.informers.Rbac().V1().RoleBindings().Informer(), func(key cache.ObjectName) {
+		if isOurs(key.Name) {
+			t.queue.Add(task{namespace: key.Namespace})
+		}
+	})
+	for _, informer := range []cache.SharedIndexInformer{
+		t.informers.Rbac().V1().ClusterRoleBindings().Informer(), t.home.Rbac().V1().Roles().Informer(), t.home.Rbac().V1().RoleBindings().Informer(),
+	} {
+		t.enqueueFrom(informer, func(cache.ObjectName) { t.queue.Add(task{}) })
+	}
+	for _, factory := range []informers.SharedInformerFactory{t.informers, t.home} {
+		factory.Start(ctx.Done())
+		defer factory.Shutdown()
+		factory.WaitForCacheSync(ctx.Done())
+	}
+	for range workers {
+		go t.work(ctx)
+	}
+	t.followTenants(ctx)
+}
+
+// trim keeps only the names of the RoleBindings that are not ours.
+func trim(object any) (any, error) {
+	if binding, ok := object.(*rbacv1.RoleBinding); ok && !isOurs(binding.Name) {
+		return &rbacv1.RoleBinding{ObjectMeta: metav1.ObjectMeta{
+			Namespace: binding.Namespace, Name: binding.Name, ResourceVersion: binding.ResourceVersion,
+		}}, nil
+	}
+	if meta, ok := object.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+	}
+	return object, nil
+}
+
+func (t *term) enqueueFrom(informer cache.SharedIndexInformer, enqueue func(cache.ObjectName)) {
+	changed := func(object any) {
+		if key, err := cache.DeletionHandlingObjectToName(object); err == nil {
+			enqueue(key)
+		}
+	}
+	// This fails only on an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) },
+	})
+}
+
+// followTenants enqueues what each new snapshot changes. An unchanged tenant is the same pointer in both.
+func (t *term) followTenants(ctx context.Context) {
+	var last *access.Snapshot
+	for {
+		next, err := t.Store.Await(ctx, func(s *access.Snapshot) bool { return s != last })
+		if err != nil {
+			return
+		}
+		tenants := next.Tenants()
+		if last != nil {
+			tenants = append(tenants, last.Tenants()...)
+		}
+		// Nearly any binding can reserve a name.
+		t.queue.Add(task{})
+		for _, tenant := range tenants {
+			name := tenant.Name
+			edited := last == nil || last.Tenant(name) != next.Tenant(name)
+			if edited || !slices.Equal(last.NamespacesOf(name), next.NamespacesOf(name)) {
+				t.queue.Add(task{tenant: name})
+			}
+			if edited {
+				for _, namespace := range next.NamespacesOf(name) {
+					t.queue.Add(task{namespace: namespace})
+				}
+			} else {
+				for _, namespace := range next.NamespacesOf(name) {
+					if last.TenantOf(namespace) != tenant {
+						t.queue.Add(task{namespace: namespace})
+					}
+				}
+			}
+		}
+		last = next
+	}
+}
+
+func (t *term) work(ctx context.Context) {
+	for {
+		job, stopped := t.queue.Get()
+		if stopped {
+			return
+		}
+		if err := t.reconcile(ctx, job); err == nil {
+			t.queue.Forget(job)
+		} else if ctx.Err() == nil {
+			if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+				slog.Warn("cannot reconcile", "namespace", job.namespace, "tenant", job.tenant, "error", err)
+			}
+			t.queue.AddRateLimited(job)
+		}
+		t.queue.Done(job)
+	}
+}
+
+func (t *term) reconcile(ctx context.Context, job task) error {
+	snapshot, err := t.Store.Snapshot()
+	switch {
+	case err != nil:
+		return err
+	case job.namespace != "":
+		return t.reconcileNamespace(ctx, snapshot, job.namespace)
+	case job.tenant != "":
+		return t.reconcileStatus(ctx, snapshot, job.tenant)
+	}
+	return t.reconcileCluster(ctx, snapshot)
+}

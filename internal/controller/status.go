@@ -1,0 +1,116 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+const (
+	// maxMessage is well under what a condition may hold.
+	maxMessage = 4096
+	// ready is the condition of an object that has been read.
+	ready = "Ready"
+)
+
+// Status is the part of an object's status that we write. The fields after Conditions are a Tenant's.
+type Status struct {
+	ObservedGeneration int64              `json:"observedGeneration,omitempty"`
+	Conditions         []metav1.Condition `json:"conditions"`
+	State              string             `json:"state,omitempty"`
+	Size               *int               `json:"size,omitempty"`
+	Namespaces         *[]string          `json:"namespaces,omitempty"`
+}
+
+// Condition is true when there are no problems, and otherwise lists them.
+func Condition(name, reasonIfFalse string, problems []string) metav1.Condition {
+	if len(problems) == 0 {
+		return metav1.Condition{Type: name, Status: metav1.ConditionTrue, Reason: name}
+	}
+	message := strings.Join(problems, "; ")
+	return metav1.Condition{
+		Type: name, Status: metav1.ConditionFalse, Reason: reasonIfFalse,
+		Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""),
+	}
+}
+
+// UpdateStatus writes the status of an object if the change makes it differ. It leaves other conditions as they are.
+func UpdateStatus(ctx context.Context, client dynamic.ResourceInterface, object *unstructured.Unstructured, change func(*Status), conditions ...metav1.Condition) error {
+	type patch struct {
+		Metadata struct {
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+		Status Status `json:"status"`
+	}
+	// A status that does not decode is overwritten.
+	current, _ := access.Decode[patch](object)
+	before, _ := json.Marshal(current)
+	if change != nil {
+		change(&current.Status)
+	}
+	for _, condition := range conditions {
+		condition.ObservedGeneration = object.GetGeneration()
+		meta.SetStatusCondition(&current.Status.Conditions, condition)
+	}
+	after, err := json.Marshal(current)
+	if err == nil && !slices.Equal(before, after) {
+		_, err = client.Patch(ctx, object.GetName(), types.MergePatchType, after, metav1.PatchOptions{}, "status")
+	}
+	return err
+}
+
+func (t *term) reconcileStatus(ctx context.Context, snapshot *access.Snapshot, name string) error {
+	client, tenant := t.Clients.Dynamic.Resource(access.Tenants), snapshot.Tenant(name)
+	if tenant == nil {
+		return nil
+	}
+	object, err := client.Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	// After an edit, a newer snapshot is on its way.
+	if err != nil || object.GetGeneration() != tenant.Generation {
+		return err
+	}
+	var unenforced, unreadable []string
+	for _, field := range access.Unenforced(object) {
+		unenforced = append(unenforced, field.String())
+	}
+	if tenant.Err != nil {
+		unreadable = append(unreadable, tenant.Err.Error())
+	}
+	err = UpdateStatus(ctx, client, object, func(status *Status) {
+		namespaces := append([]string{}, snapshot.NamespacesOf(name)...)
+		status.State, status.Size, status.Namespaces = stateOf(tenant), new(len(namespaces)), &namespaces
+		status.ObservedGeneration = tenant.Generation
+	}, Condition(ready, "Unreadable", unreadable), Condition("Enforced", "NeedsCapsule", unenforced), cordoned(tenant))
+	return errors.Join(err, t.Quota.settle(ctx, tenant))
+}
+
+func cordoned(tenant *access.Tenant) metav1.Condition {
+	if tenant.Spec.Cordoned {
+		return metav1.Condition{Type: "Cordoned", Status: metav1.ConditionTrue, Reason: "Cordoned", Message: "spec.cordoned is true"}
+	}
+	return metav1.Condition{Type: "Cordoned", Status: metav1.ConditionFalse, Reason: "Active"}
+}
+
+func stateOf(tenant *access.Tenant) string {
+	switch {
+	case tenant.DeletionTimestamp != nil:
+		return "Terminating"
+	case tenant.Spec.Cordoned:
+		return "Cordoned"
+	}
+	return "Active"
+}

@@ -1,0 +1,205 @@
+package policy
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+const (
+	// reviewTTL leaves a second of the promised ten for an open watch to notice.
+	reviewTTL = 9 * time.Second
+	// settleTime is how long after we saw RBAC change the API server may still answer by the old rules.
+	settleTime      = time.Second
+	maxReviews      = 50_000
+	parallelReviews = 8
+)
+
+// Authorizer asks the cluster's authorizers. The library's delegating authorizer keeps each answer for a fixed
+// time; this one also drops it when RBAC changes.
+type Authorizer struct {
+	client  authorizationclient.SubjectAccessReviewInterface
+	flights singleflight.Group
+
+	mu      sync.RWMutex
+	answers map[access.Key]answer
+	swept   time.Time
+}
+
+func questionOf(who *access.UserAccess, r Request) access.Key {
+	return who.Key().With(r.Verb, r.Group, r.Version, r.Resource, r.Subresource, r.Namespace, r.Name)
+}
+
+type answer struct {
+	allowed bool
+	asked   time.Time
+}
+
+// expires returns when the answer must be asked for again, given when RBAC last changed.
+func (a answer) expires(changed time.Time) time.Time {
+	switch settled := changed.Add(settleTime); {
+	case !a.asked.After(changed):
+		return a.asked
+	case !a.asked.After(settled):
+		return settled
+	}
+	return a.asked.Add(reviewTTL)
+}
+
+// NewAuthorizer does no I/O.
+func NewAuthorizer(client authorizationclient.SubjectAccessReviewInterface) *Authorizer {
+	return &Authorizer{client: client, answers: map[access.Key]answer{}}
+}
+
+// Allowed reports whether the caller's own rights allow the request.
+func (r *Authorizer) Allowed(ctx context.Context, who *access.UserAccess, request Request) (allowed bool, err error) {
+	q, changed := questionOf(who, request), who.RBACChanged(request.Namespace)
+	a := r.cached(q)
+	if !time.Now().Before(a.expires(changed)) {
+		a, err = r.askOnce(ctx, who.Acting, request, q, changed)
+	}
+	relyUntil(who, a.expires(changed))
+	return a.allowed, err
+}
+
+func relyUntil(who *access.UserAccess, expires time.Time) {
+	if who.Expires.IsZero() || expires.Before(who.Expires) {
+		who.Expires = expires
+	}
+}
+
+// AllowedIn returns those of the namespaces in which the caller's own rights allow the request.
+// Only an answer from before RBAC settled makes the result expire: an open watch asks again when it has something to send.
+func (r *Authorizer) AllowedIn(ctx context.Context, who *access.UserAccess, request Request, namespaces []string) ([]string, error) {
+	answers, now := make([]answer, len(namespaces)), time.Now()
+	var asking errgroup.Group
+	asking.SetLimit(parallelReviews)
+	for i, namespace := range namespaces {
+		request := request
+		request.Namespace = namespace
+		q, changed := questionOf(who, request), who.RBACChanged(namespace)
+		if answers[i] = r.cached(q); !now.Before(answers[i].expires(changed)) {
+			asking.Go(func() (err error) {
+				answers[i], err = r.askOnce(ctx, who.Acting, request, q, changed)
+				return err
+			})
+		}
+	}
+	if err := asking.Wait(); err != nil {
+		return nil, err
+	}
+	var result []string
+	for i, namespace := range namespaces {
+		if settled := who.RBACChanged(namespace).Add(settleTime); !who.Time.After(settled) {
+			relyUntil(who, settled)
+		}
+		if answers[i].allowed {
+			result = append(result, namespace)
+		}
+	}
+	return result, nil
+}
+
+// Administrator reports whether the caller is named one, or may do everything.
+func (r *Authorizer) Administrator(ctx context.Context, who *access.UserAccess) (bool, error) {
+	if _, named := who.Administrator(); named {
+		return true, nil
+	}
+	return r.Allowed(ctx, who, Request{Verb: "*", GroupVersionResource: schema.GroupVersionResource{Group: "*", Version: "*", Resource: "*"}})
+}
+
+// Restricted reports whether the caller is a tenant user, the only kind that we restrict.
+func (r *Authorizer) Restricted(ctx context.Context, who *access.UserAccess) (bool, error) {
+	if !who.TenantUser() {
+		return false, nil
+	}
+	administrator, err := r.Administrator(ctx, who)
+	return !administrator, err
+}
+
+// cached returns the zero answer, which has long expired, for a new question.
+func (r *Authorizer) cached(q access.Key) answer {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.answers[q]
+}
+
+// askOnce lets callers share a review that is under way, unless RBAC has changed or settled since it began.
+func (r *Authorizer) askOnce(ctx context.Context, u user.Info, request Request, q access.Key, changed time.Time) (answer, error) {
+	key := fmt.Sprintf("%x %d %t", q, changed.UnixNano(), time.Since(changed) > settleTime)
+	led := false
+	result, err, _ := r.flights.Do(key, func() (any, error) {
+		led = true
+		return r.ask(ctx, u, request, q)
+	})
+	if err != nil && !led {
+		// The one who asked may just have gone away.
+		return r.ask(ctx, u, request, q)
+	}
+	a, _ := result.(answer)
+	return a, err
+}
+
+func (r *Authorizer) ask(ctx context.Context, u user.Info, request Request, q access.Key) (answer, error) {
+	// An answer that took longer would have expired already.
+	ctx, cancel := context.WithTimeout(ctx, reviewTTL)
+	defer cancel()
+	a := answer{asked: time.Now()}
+	var err error
+	if a.allowed, err = r.Ask(ctx, u, request); err != nil {
+		return answer{}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a.asked.Sub(r.swept) > reviewTTL {
+		r.swept = a.asked
+		maps.DeleteFunc(r.answers, func(_ access.Key, old answer) bool { return a.asked.Sub(old.asked) > reviewTTL })
+	}
+	// A full cache loses an answer at random, which is most likely one of whoever filled it.
+	for other := range r.answers {
+		if len(r.answers) < maxReviews {
+			break
+		}
+		delete(r.answers, other)
+	}
+	r.answers[q] = a
+	return a, nil
+}
+
+// Ask goes past the cache.
+func (r *Authorizer) Ask(ctx context.Context, u user.Info, request Request) (bool, error) {
+	status, err := r.Review(ctx, u, request)
+	return status.Allowed, err
+}
+
+// Review is Ask with the authorizer's reason.
+func (r *Authorizer) Review(ctx context.Context, u user.Info, request Request) (authorizationv1.SubjectAccessReviewStatus, error) {
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: u.GetName(), UID: u.GetUID(), Groups: u.GetGroups(), Extra: map[string]authorizationv1.ExtraValue{},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: request.Verb, Group: request.Group, Version: request.Version, Resource: request.Resource,
+			Subresource: request.Subresource, Namespace: request.Namespace, Name: request.Name,
+		},
+	}
+	for key, values := range u.GetExtra() {
+		spec.Extra[key] = values
+	}
+	review, err := r.client.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+	if err != nil {
+		return authorizationv1.SubjectAccessReviewStatus{}, apierrors.NewServiceUnavailable(fmt.Sprintf("tenantgate cannot check the caller's rights: %v", err))
+	}
+	return review.Status, nil
+}

@@ -1,0 +1,78 @@
+package policy
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+// slowAuthorizer takes a moment to let Ann list in the namespace "a".
+type slowAuthorizer struct{ asked atomic.Int32 }
+
+func (s *slowAuthorizer) Create(ctx context.Context, review *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
+	s.asked.Add(1)
+	time.Sleep(10 * time.Millisecond)
+	attributes := review.Spec.ResourceAttributes
+	review.Status.Allowed = review.Spec.User == "ann" && attributes.Verb == "list" && attributes.Namespace == "a"
+	return review, ctx.Err()
+}
+
+func TestOnlyLikeQuestionsShareAReview(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, snapshot := &slowAuthorizer{}, access.Empty(access.Options{})
+		authorizer := NewAuthorizer(cluster)
+		var asking sync.WaitGroup
+		for i := range 40 {
+			name, request := []string{"ann", "ben"}[i&1], Request{Verb: []string{"list", "watch"}[i>>1&1], Namespace: []string{"a", "b"}[i>>2&1]}
+			asking.Go(func() {
+				allowed, err := authorizer.Allowed(t.Context(), snapshot.UserAccess(&user.DefaultInfo{Name: name}), request)
+				if err != nil || allowed != (i%8 == 0) {
+					t.Errorf("%s may %s in %s: %t, %v", name, request.Verb, request.Namespace, allowed, err)
+				}
+			})
+		}
+		if asking.Wait(); cluster.asked.Load() != 8 {
+			t.Errorf("8 questions took %d reviews", cluster.asked.Load())
+		}
+	})
+}
+
+func TestEveryPartOfARequestMakesAnotherQuestion(t *testing.T) {
+	who, seen := access.Empty(access.Options{}).UserAccess(&user.DefaultInfo{Name: "ann"}), map[access.Key]string{}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[Request]()) {
+		var request Request
+		if !field.Anonymous {
+			reflect.ValueOf(&request).Elem().FieldByIndex(field.Index).SetString("x")
+		}
+		if other, same := seen[questionOf(who, request)]; same {
+			t.Errorf("%s and %s make one question", field.Name, other)
+		}
+		seen[questionOf(who, request)] = field.Name
+	}
+}
+
+func TestACallerWhoLeavesFailsNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		authorizer := NewAuthorizer(&slowAuthorizer{})
+		ask := func(ctx context.Context) (bool, error) {
+			return authorizer.Allowed(ctx, access.Empty(access.Options{}).UserAccess(&user.DefaultInfo{Name: "ann"}), Request{Verb: "list", Namespace: "a"})
+		}
+		leaving, leave := context.WithTimeout(t.Context(), time.Millisecond)
+		defer leave()
+		go func() { _, _ = ask(leaving) }()
+		synctest.Wait()
+		if allowed, err := ask(t.Context()); !allowed || err != nil {
+			t.Errorf("got %t, %v", allowed, err)
+		}
+	})
+}

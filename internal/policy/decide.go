@@ -1,0 +1,243 @@
+package policy
+
+import (
+	"context"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/mapper"
+)
+
+// Action is what the proxy does with a request.
+type Action int
+
+// The actions. The zero value refuses.
+const (
+	Deny Action = iota
+	// Forward sends the request on with the caller's own rights.
+	Forward
+	// Filter answers a read with the caller's Scope.
+	Filter
+	// GuardNode passes a write through the node guard.
+	GuardNode
+	// Absent forwards a read in a namespace that does not exist, and turns a 403 into "nothing there".
+	Absent
+)
+
+func (a Action) String() string {
+	return [...]string{"deny", "forward", "filter", "guard", "absent"}[a]
+}
+
+// Decision is an action and its terms.
+type Decision struct {
+	Request
+	// Access is nil for a request that is forwarded without a look at tenancy.
+	Access *access.UserAccess
+	Action Action
+	// Reason is for explain and for the log.
+	Reason string
+	// Unfiltered is true for a Forward that shows all of a kind to a caller who would otherwise get a Scope.
+	Unfiltered bool
+	// Scope is for Filter.
+	Scope Scope
+	// Nodes are those on which GuardNode lends the right to write.
+	Nodes access.Selection
+	// Restricted is true where GuardNode must also validate a write that it does not grant.
+	Restricted bool
+}
+
+// Decider decides requests.
+type Decider struct {
+	*Authorizer
+	Mapper *mapper.RESTMapper
+	Guard  NodeGuard
+}
+
+// NewDecider does no I/O. Its guard is the strictest.
+func NewDecider(client kubernetes.Interface) Decider {
+	return Decider{Authorizer: NewAuthorizer(client.AuthorizationV1().SubjectAccessReviews()), Mapper: mapper.New(client.Discovery())}
+}
+
+var (
+	namespaces  = access.Namespaces.GroupResource()
+	nodes       = access.Nodes.GroupResource()
+	nodeMetrics = schema.GroupResource{Group: "metrics.k8s.io", Resource: "nodes"}
+	leases      = coordinationv1.Resource("leases")
+)
+
+// AlwaysFiltered reports the kinds that a tenant user never sees whole.
+func AlwaysFiltered(resource schema.GroupResource) bool {
+	return resource == namespaces || resource == nodes || resource == access.Tenants.GroupResource()
+}
+
+func forward(reason string) Decision { return Decision{Action: Forward, Reason: reason} }
+
+func unfiltered(reason string) Decision {
+	return Decision{Action: Forward, Reason: reason, Unfiltered: true}
+}
+
+// Decide returns Deny with any error.
+func (d Decider) Decide(ctx context.Context, who *access.UserAccess, r Request) (Decision, error) {
+	return d.decideAfter(ctx, who, r, Decision{})
+}
+
+// decideAfter takes over what an earlier decision on the same request found in the namespaces whose RBAC has not changed.
+func (d Decider) decideAfter(ctx context.Context, who *access.UserAccess, r Request, earlier Decision) (Decision, error) {
+	decision, err := d.decide(ctx, who, r, earlier)
+	if err != nil {
+		decision = Decision{}
+	}
+	decision.Request, decision.Access = r, who
+	return decision, err
+}
+
+func (d Decider) decide(ctx context.Context, who *access.UserAccess, r Request, earlier Decision) (Decision, error) {
+	// A manager is never restricted, but may lack the RBAC to see the tenants.
+	if source, named := who.Administrator(); named && (!r.Filterable() || !who.Manager()) {
+		decision := forward("an administrator by " + source)
+		decision.Unfiltered = r.Filterable() && who.TenantUser()
+		return decision, nil
+	}
+	switch {
+	case r.Filterable():
+		return d.read(ctx, who, r, earlier)
+	case r.writesNode():
+		return d.nodeWrite(ctx, who, r)
+	case r.writesNamespace() && who.TenantUser():
+		return d.namespaceWrite(ctx, who, r)
+	case (r.Verb == "get" || r.Verb == "list") && r.Namespace != "" && len(who.Owned) > 0 && !who.Snapshot.HasNamespace(r.Namespace):
+		return Decision{Action: Absent, Reason: "the namespace does not exist"}, nil
+	}
+	return forward("tenancy has no say in this request"), nil
+}
+
+func (d Decider) read(ctx context.Context, who *access.UserAccess, r Request, earlier Decision) (Decision, error) {
+	scope, granted := grantedScope(who, r)
+	if AlwaysFiltered(r.GroupResource()) {
+		restricted, err := d.Restricted(ctx, who)
+		if err != nil {
+			return Decision{}, err
+		}
+		if restricted {
+			return Decision{Action: Filter, Reason: "a tenant user sees only their part of this kind", Scope: scope}, nil
+		}
+	}
+	var seen []string
+	mayCross := r.Namespace == "" && (r.Verb != "get" || r.Name == "") && !AlwaysFiltered(r.GroupResource())
+	if mayCross {
+		seen = who.Namespaces()
+	}
+	mayCross = mayCross && (len(seen) > 0 || len(who.Owned) > 0)
+	if r.Subresource != "" || !granted && !mayCross {
+		return forward("tenancy grants nothing of this kind"), nil
+	}
+	if allowed, err := d.Allowed(ctx, who, r); allowed || err != nil {
+		return unfiltered("the caller's own rights allow it whole"), err
+	}
+	kind, served, err := d.Mapper.Lookup(ctx, r.GroupVersionResource)
+	switch scope.Kind = kind.Kind.Kind; {
+	case !served || !slices.Contains(kind.Verbs, r.Verb):
+		return forward("the cluster does not serve this"), err
+	case granted && kind.Namespaced == r.isNodeLease():
+		return Decision{Action: Filter, Reason: "tenancy grants a part of this kind", Scope: scope}, nil
+	case !kind.Namespaced || !mayCross:
+		return forward("tenancy grants nothing of this kind"), nil
+	}
+	allowed, err := d.allowedNamespaces(ctx, who, r, seen, earlier)
+	if len(allowed) == 0 && len(seen) > 0 {
+		return forward("the caller may read this kind in none of their namespaces"), err
+	}
+	scope = Scope{Resource: r.GroupVersionResource, Kind: scope.Kind, AllNamespaces: true, Namespaces: allowed, reviewed: seen, Changed: who.NamespacesChanged(seen)}
+	for _, namespace := range allowed {
+		scope.attached = append(scope.attached, who.Snapshot.Attached(namespace))
+	}
+	return Decision{Action: Filter, Reason: "the caller's own rights, namespace by namespace", Scope: scope}, nil
+}
+
+func (d Decider) allowedNamespaces(ctx context.Context, who *access.UserAccess, r Request, seen []string, earlier Decision) ([]string, error) {
+	var kept, unknown []string
+	for _, namespace := range seen {
+		_, reviewed := slices.BinarySearch(earlier.Scope.reviewed, namespace)
+		if !reviewed || !earlier.Access.Time.After(who.RBACChanged(namespace).Add(settleTime)) {
+			unknown = append(unknown, namespace)
+		} else if earlier.Scope.Admits(namespace, "", nil) {
+			kept = append(kept, namespace)
+		}
+	}
+	allowed, err := d.AllowedIn(ctx, who, r, unknown)
+	if err != nil {
+		return nil, err
+	}
+	allowed = append(allowed, kept...)
+	slices.Sort(allowed)
+	return allowed, nil
+}
+
+// grantedScope returns what tenancy grants of a cluster-scoped kind, or of the node leases.
+func grantedScope(who *access.UserAccess, r Request) (Scope, bool) {
+	operation := access.List
+	if r.Verb == "get" {
+		operation = access.Get
+	}
+	scope, granted := Scope{Resource: r.GroupVersionResource, Changed: who.GrantsChanged()}, false
+	if r.isNodeLease() {
+		scope.Namespace = r.Namespace
+	} else {
+		scope.Selection, granted = who.Grant(r.GroupVersionResource, operation)
+	}
+	// Leases and metrics go by their node's name. Their own labels need not be the node's.
+	if r.isNodeLease() || r.GroupResource() == nodeMetrics {
+		if pools, ok := who.Grant(access.Nodes, operation); ok {
+			scope.Selection = append(scope.Selection, access.Term{Names: who.Snapshot.NodeNames(pools), Source: "the nodes that the caller sees"})
+			scope.Changed, granted = who.NodeNamesChanged(), true
+		}
+	}
+	return scope, granted
+}
+
+// namespaceWrite keeps a patch from a hidden namespace. Owners may patch any as far as RBAC goes,
+// and the API server quotes the whole object in some errors, before admission can refuse.
+func (d Decider) namespaceWrite(ctx context.Context, who *access.UserAccess, r Request) (Decision, error) {
+	set, exists := who.Snapshot.NamespaceLabels(r.Name)
+	seen, _ := who.Grant(access.Namespaces, access.Get)
+	home := who.Home()
+	if !who.Snapshot.Options().Standalone || !exists || seen.Matches(r.Name, set) || home != nil && home == who.Snapshot.TenantOf(r.Name) {
+		return forward("RBAC and admission decide"), nil
+	}
+	if restricted, err := d.Restricted(ctx, who); !restricted || err != nil {
+		return forward("an administrator"), err
+	}
+	return Decision{Reason: notYourNamespace}, nil
+}
+
+func (d Decider) nodeWrite(ctx context.Context, who *access.UserAccess, r Request) (Decision, error) {
+	decision := Decision{Action: GuardNode, Reason: "the node guard judges the outcome"}
+	switch {
+	case r.Subresource != "":
+	case r.Verb == "update" || r.Verb == "patch":
+		decision.Nodes, _ = who.Grant(access.Nodes, access.Update)
+	case r.Verb == "delete":
+		decision.Nodes, _ = who.Grant(access.Nodes, access.Delete)
+	}
+	var err error
+	if decision.Restricted, err = d.Restricted(ctx, who); err != nil {
+		return Decision{}, err
+	}
+	switch {
+	case decision.Restricted && r.Verb == "deletecollection":
+		return Decision{Reason: "tenant users delete nodes by name, one at a time"}, nil
+	case decision.Restricted:
+		return decision, nil
+	case len(decision.Nodes) == 0:
+		return forward("not a tenant user"), nil
+	}
+	// Being named in a ProxySetting must not take a right away.
+	if allowed, err := d.Allowed(ctx, who, r); allowed || err != nil {
+		return forward("the caller's own rights allow it"), err
+	}
+	return decision, nil
+}

@@ -1,0 +1,151 @@
+package policy
+
+import (
+	"context"
+	"path"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/fake"
+)
+
+// ask reads "verb resource[.group][/subresource] [namespace/]name", where the last part may be absent or end in the slash.
+func ask(text string) Request {
+	words := append(strings.Fields(text), "")
+	resource, subresource, _ := strings.Cut(words[1], "/")
+	r := Request{Verb: words[0], GroupVersionResource: schema.ParseGroupResource(resource).WithVersion("v1"), Subresource: subresource}
+	if r.Namespace, r.Name = path.Split(words[2]); resource == "namespaces" {
+		r.Namespace = r.Name
+	}
+	r.Namespace = strings.TrimSuffix(r.Namespace, "/")
+	return r
+}
+
+func describe(d Decision) string {
+	text := d.Action.String() + " " + d.Scope.String() + d.Nodes.String()
+	if d.Unfiltered {
+		text += "unfiltered"
+	}
+	if d.Restricted {
+		text += " restricted"
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+func TestDecide(t *testing.T) {
+	const tenant, classes = access.TenantLabel, "storageclasses.storage.k8s.io"
+	decider, snapshot := Decider{Authorizer: NewAuthorizer(&fake.Reviews{}), Mapper: fake.Mapper()}, fake.Snapshot()
+	for _, row := range []struct{ rule, who, asks, want string }{
+		{"an owner sees their tenant's namespaces", "ann", "list namespaces", "filter " + tenant + "=a"},
+		{"and its pool", "ann", "watch nodes", "filter pool=a"},
+		{"by name too", "ann", "get nodes n-b", "filter pool=a"},
+		{"and its classes", "ann", "list " + classes, "filter name in (fast)"},
+		{"grants add up", "tess", "list nodes", "filter pool=a | pool=b"},
+		{"a tenant with no selector shows no node", "cat", "list nodes", "filter"},
+		{"a kind with no grant is left to RBAC", "cat", "list " + classes, "forward"},
+		{"a tenant user's own RBAC does not widen nodes", "ben", "list nodes", "filter pool=b"},
+		{"nor their status", "ben", "get nodes/status n-a", "filter pool=b"},
+		{"but it does other kinds", "ben", "list " + classes, "forward"},
+		{"a tenant's service account is a tenant user", fake.Robot, "list nodes", "filter"},
+		{"so is one in the configuration", "una", "list namespaces", "filter"},
+
+		{"a member sees their namespace", "max", "list namespaces", "filter " + tenant + "=a,kubernetes.io/metadata.name=a-1"},
+		{"and gains nothing else", "max", "list nodes", "forward"},
+		{"a binding of everybody makes no member", "nobody", "list namespaces", "forward"},
+		{"someone whom tenancy does not name is left alone", "olga", "list nodes", "forward"},
+		{"an administrator too", "pat", "list nodes", "forward"},
+
+		{"across namespaces, it is the caller's own rights in each", "ann", "list pods", "filter a-1,a-2"},
+		{"for a member too", "max", "watch pods", "filter a-1"},
+		{"with a right in none, it is left to RBAC", "ann", "list configmaps", "forward"},
+		{"as is a kind that is not served", "ann", "list widgets", "forward"},
+		{"within a namespace, tenancy has no say", "ann", "list pods b-1/", "forward"},
+		{"unless it does not exist", "ann", "get pods a-9/web", "absent"},
+		{"and then only for an owner", "max", "get pods a-9/web", "forward"},
+
+		{"a node write is lent within the pool", "ann", "patch nodes n-a", "guard pool=a restricted"},
+		{"and a delete", "ann", "delete nodes n-a", "guard pool=a restricted"},
+		{"but not its status", "ann", "patch nodes/status n-a", "guard restricted"},
+		{"nor a create", "ann", "create nodes", "guard restricted"},
+		{"nor without proxySettings", "ben", "patch nodes n-b", "guard restricted"},
+		{"nodes are deleted one at a time", "ann", "deletecollection nodes", "deny"},
+		{"others' node writes are not guarded", "olga", "patch nodes n-a", "forward"},
+
+		{"an owner may patch their namespace", "ann", "patch namespaces a-1", "forward"},
+		{"and apply a new one", "ann", "patch namespaces a-9", "forward"},
+		{"but not another's", "ann", "patch namespaces b-1", "deny"},
+		{"nor one of no tenant", "ann", "patch namespaces free", "deny"},
+	} {
+		decision, err := decider.Decide(t.Context(), snapshot.UserAccess(fake.User(row.who)), ask(row.asks))
+		if have := describe(decision); have != row.want || err != nil {
+			t.Errorf("%s: for %s, %q is %q, not %q: %v", row.rule, row.who, row.asks, have, row.want, err)
+		}
+	}
+}
+
+func TestAnOwnerWhoMayDoEverythingIsUnfiltered(t *testing.T) {
+	snapshot := fake.Snapshot().With(fake.Decode[unstructured.Unstructured](
+		`{apiVersion: capsule.clastix.io/v1beta2, kind: Tenant, metadata: {name: d}, spec: {owners: [{kind: User, name: root}]}}`))
+	decider := Decider{Authorizer: NewAuthorizer(&fake.Reviews{}), Mapper: fake.Mapper()}
+	for asks, want := range map[string]string{"list nodes": "forward unfiltered", "list pods": "forward unfiltered", "patch nodes n-a": "forward"} {
+		if decision, err := decider.Decide(t.Context(), snapshot.UserAccess(fake.User("root")), ask(asks)); describe(decision) != want || err != nil {
+			t.Errorf("%s is %q: %v", asks, describe(decision), err)
+		}
+	}
+}
+
+func TestAnErrorDenies(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	decider := Decider{Authorizer: NewAuthorizer(&slowAuthorizer{}), Mapper: fake.Mapper()}
+	for _, asks := range []string{"list nodes", "list pods", "patch nodes n-a", "patch namespaces b-1"} {
+		if decision, err := decider.Decide(ctx, fake.Snapshot().UserAccess(fake.User("ann")), ask(asks)); decision.Action != Deny || !apierrors.IsServiceUnavailable(err) {
+			t.Errorf("%s is %s: %v", asks, decision.Action, err)
+		}
+	}
+}
+
+// snapshots stands in for a Store.
+type snapshots struct{ latest *access.Snapshot }
+
+func (s *snapshots) Snapshot() (*access.Snapshot, error) { return s.latest, nil }
+
+func TestAnOpenWatchReviewsANamespaceOnlyForACause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reviews, store := &fake.Reviews{}, &snapshots{fake.Snapshot()}
+		time.Sleep(2 * settleTime)
+		decider := Decider{Authorizer: NewAuthorizer(reviews), Mapper: fake.Mapper()}
+		decision, _ := decider.Decide(t.Context(), store.latest.UserAccess(fake.User("ann")), ask("watch pods"))
+		open := decider.Watch(store, decision)
+		costs := func(what string, want int32, do func()) {
+			t.Helper()
+			reviews.Count.Store(0)
+			do()
+			if decision, err := open.Redecide(t.Context()); describe(decision) != "filter a-1,a-2" || err != nil || reviews.Count.Load() != want {
+				t.Errorf("%s took %d reviews, not %d, and left %q: %v", what, reviews.Count.Load(), want, describe(decision), err)
+			}
+		}
+		send := func() {
+			if shown, err := open.Shows(t.Context(), "a-1", "web", nil); !shown {
+				t.Errorf("her pod is not shown: %v", err)
+			}
+		}
+		costs("a second", 0, func() { time.Sleep(time.Second) })
+		costs("a minute, after which she might see the whole kind", 1, func() { time.Sleep(time.Minute) })
+		costs("something to send", 1, send)
+		costs("more of it", 0, send)
+		costs("a change of RBAC in one namespace", 1, func() {
+			store.latest = store.latest.With(fake.Decode[unstructured.Unstructured](`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: a-2, name: r}}`))
+			time.Sleep(time.Millisecond)
+		})
+		costs("the API server may have been behind that change", 1, func() { time.Sleep(settleTime) })
+		costs("then it is settled", 0, func() { time.Sleep(settleTime) })
+	})
+}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+const (
+	nodeSelectorAnnotation = "scheduler.alpha.kubernetes.io/node-selector"
+	// managedSelectorAnnotation says that the node selector is ours to remove, and not one that an administrator set.
+	managedSelectorAnnotation = "tenantgate.io/managed-node-selector"
+	// cordonedLabel lets the webhook for cordons see the writes of cordoned namespaces alone.
+	cordonedLabel = "tenantgate.io/cordoned"
+)
+
+func isTenantReference(reference metav1.OwnerReference) bool {
+	return reference.Kind == "Tenant" && strings.HasPrefix(reference.APIVersion, access.Group+"/")
+}
+
+// MutateNamespace gives a namespace the labels, annotations and owner reference that follow from its tenant label.
+// The mutating webhook and the reconciler both call it.
+func MutateNamespace(snapshot *access.Snapshot, namespace *corev1.Namespace) {
+	name := namespace.Labels[access.TenantLabel]
+	tenant := snapshot.Tenant(name)
+	if tenant != nil && tenant.Err != nil {
+		return
+	}
+	if delete(namespace.Labels, cordonedLabel); tenant != nil && tenant.Spec.Cordoned {
+		namespace.Labels[cordonedLabel] = "true"
+	}
+	switch {
+	case tenant != nil && len(tenant.Spec.NodeSelector) > 0:
+		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, nodeSelectorAnnotation, labels.Set(tenant.Spec.NodeSelector).String())
+		namespace.Annotations[managedSelectorAnnotation] = "true"
+	case tenant == nil && name != "":
+		// While its Tenant is away, as during a restore, its pods stay in their pool.
+	case namespace.Annotations[managedSelectorAnnotation] != "":
+		delete(namespace.Annotations, nodeSelectorAnnotation)
+		delete(namespace.Annotations, managedSelectorAnnotation)
+	}
+	mutateOwner(namespace, name, tenant)
+}
+
+func mutateOwner(namespace *corev1.Namespace, name string, tenant *access.Tenant) {
+	bound := tenant != nil && tenant.DeletesNamespaces()
+	leaving := tenant == nil || bound && tenant.DeletionTimestamp != nil
+	hadOwner, kept := slices.ContainsFunc(namespace.OwnerReferences, isTenantReference), false
+	namespace.OwnerReferences = slices.DeleteFunc(namespace.OwnerReferences, func(reference metav1.OwnerReference) bool {
+		if !isTenantReference(reference) {
+			return false
+		}
+		// The reference to a Tenant that is going or gone is how the garbage collector finds the namespace.
+		keep := reference.Name == name &&
+			(bound && reference.UID == tenant.UID || leaving && namespace.Labels[access.DeleteWithTenant] != "")
+		kept = kept || keep
+		return !keep
+	})
+	switch {
+	case bound:
+		namespace.Labels[access.DeleteWithTenant] = "true"
+		// A Tenant that is being deleted with --cascade=orphan is having these references taken off.
+		if !kept && !leaving {
+			namespace.OwnerReferences = append(namespace.OwnerReferences, OwnedBy(tenant))
+		}
+	case hadOwner && !kept:
+		// With no owner reference, the label is one that an administrator set by hand.
+		delete(namespace.Labels, access.DeleteWithTenant)
+	}
+}
+
+// OwnedBy returns an owner reference to a tenant.
+func OwnedBy(tenant *access.Tenant) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: access.Tenants.GroupVersion().String(), Kind: "Tenant", Name: tenant.Name, UID: tenant.UID}
+}
+
+// Restore puts back what a write removes of ours, and names it. Tools that keep a namespace as declared remove all else.
+func Restore(old, next *corev1.Namespace) (restored []string) {
+	ours := func(key string) bool {
+		_, managed := managedKeys.Protects(key)
+		return managed || key == access.TenantLabel
+	}
+	restore := func(old, next map[string]string) map[string]string {
+		for _, key := range changedKeys(old, next) {
+			if _, kept := next[key]; !kept && ours(key) {
+				next, restored = labels.Merge(next, labels.Set{key: old[key]}), append(restored, key)
+			}
+		}
+		return next
+	}
+	next.Labels, next.Annotations = restore(old.Labels, next.Labels), restore(old.Annotations, next.Annotations)
+	if i := slices.IndexFunc(old.OwnerReferences, isTenantReference); i >= 0 && !slices.ContainsFunc(next.OwnerReferences, isTenantReference) {
+		next.OwnerReferences = slices.Insert(next.OwnerReferences, min(i, len(next.OwnerReferences)), old.OwnerReferences[i])
+		restored = append(restored, "the owner reference")
+	}
+	return restored
+}

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+// NamespaceGuard confines what tenant users do to namespaces, where there is no Capsule to.
+// The zero value is the strictest.
+type NamespaceGuard struct {
+	// OpenSecurityFields lets tenant users change Pod Security labels, platform keys, finalizers and owner references.
+	OpenSecurityFields bool
+}
+
+// The chart's policy for owners repeats these patterns for the API server.
+var (
+	managedKeys = access.KeyRules{{
+		Pattern: regexp.MustCompile(`^(tenantgate\.io|scheduler\.alpha\.kubernetes\.io)/`), Source: "tenantgate, which sets it from the Tenant",
+	}}
+	// securityKeys are those by which Kubernetes or a platform grants a namespace privilege, or exempts it from admission.
+	securityKeys = access.KeyRules{{
+		Pattern: regexp.MustCompile(`^(control-plane$|field\.cattle\.io/projectId$|pod-security\.kubernetes\.io/|([^/]*\.)?(openshift\.io|ovn\.org|azure\.com|gatekeeper\.sh)/)`),
+		Except:  []string{"openshift.io/description", "openshift.io/display-name"},
+		Source:  "--protect-namespace-security",
+	}}
+	reservedNames = regexp.MustCompile(`^(kube-|openshift(-|$))`)
+)
+
+const notYourNamespace = "it is not in a tenant of yours. Only an administrator can change it or attach it to a tenant"
+
+func refuseNamespace(name, format string, arguments ...any) error {
+	return apierrors.NewForbidden(namespaces, name, fmt.Errorf(format, arguments...))
+}
+
+// ChooseTenant returns the tenant that an owner's new namespace belongs to: the one labelled,
+// else their only one, else the one whose name is the longest prefix.
+func ChooseTenant(who *access.UserAccess, namespace *corev1.Namespace) (*access.Tenant, error) {
+	name := namespace.Name
+	if name == "" {
+		name = namespace.GenerateName
+	}
+	var chosen *access.Tenant
+	var choices []string
+	label, labelled := namespace.Labels[access.TenantLabel]
+	for _, tenant := range who.Owned {
+		choices = append(choices, tenant.Name)
+		// Sorted by name, the longest prefix comes last.
+		if labelled && tenant.Name == label || !labelled && (len(who.Owned) == 1 || strings.HasPrefix(name, tenant.Name+"-")) {
+			chosen = tenant
+		}
+	}
+	switch {
+	case chosen != nil:
+		return chosen, nil
+	case len(choices) == 0:
+		return nil, refuseNamespace(name, "you own no tenant. Ask an administrator to add you to a Tenant's owners")
+	case labelled:
+		return nil, refuseNamespace(name, "you own no tenant %q. Set the label %s to one of: %s", label, access.TenantLabel, strings.Join(choices, ", "))
+	}
+	return nil, refuseNamespace(name, "you own several tenants. Set the label %s to one of: %s, or start the name with one of them and a dash",
+		access.TenantLabel, strings.Join(choices, ", "))
+}
+
+// ValidateCreate returns the tenant of a tenant user's new namespace, whose quota is still to be checked.
+func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1.Namespace) (*access.Tenant, error) {
+	tenant, err := ChooseTenant(who, namespace)
+	if err != nil {
+		return nil, err
+	}
+	name, config := namespace.Name, who.Snapshot.Config()
+	forcePrefix := config.ForceTenantPrefix
+	if tenant.Spec.ForceTenantPrefix != nil {
+		forcePrefix = *tenant.Spec.ForceTenantPrefix
+	}
+	protectedBy, protected := config.ProtectedNamespaces.Protects(name)
+	residentErr := ValidateResidents(who.Snapshot, name, tenant)
+	switch patternErr := (access.Protection{Labels: config.ProtectedNamespaces}).Err(); {
+	case namespace.Labels[access.TenantLabel] != tenant.Name:
+		err = refuseNamespace(name, "the label %s is missing. Set it to %s", access.TenantLabel, tenant.Name)
+	case tenant.DeletionTimestamp != nil:
+		err = refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
+	case reservedNames.MatchString(name):
+		err = refuseNamespace(name, "the name is reserved for Kubernetes or its distribution. Choose another")
+	case patternErr != nil:
+		err = refuseNamespace(name, "%v. Ask an administrator to correct it", patternErr)
+	case protected:
+		err = refuseNamespace(name, "the name is protected by %s. Choose another", protectedBy)
+	case residentErr != nil:
+		err = residentErr
+	case forcePrefix && !strings.HasPrefix(name, tenant.Name+"-"):
+		err = refuseNamespace(name, "the name must start with the tenant's (forceTenantPrefix). Use %s-%s", tenant.Name, name)
+	default:
+		// A create is an edit of what the namespace would be had the caller set nothing.
+		blank := &corev1.Namespace{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{access.TenantLabel: tenant.Name, corev1.LabelMetadataName: name}},
+			Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
+		}
+		MutateNamespace(who.Snapshot, blank)
+		err = g.ValidateUpdate(who, ToOwnTenants, blank, namespace)
+	}
+	return tenant, err
+}
+
+// ValidateResidents refuses a name that would hand a tenant a service account with rights beyond its own.
+func ValidateResidents(snapshot *access.Snapshot, name string, tenant *access.Tenant) error {
+	for resident := range snapshot.Residents() {
+		if resident.Namespace == name && resident.Tenant != tenant.Name {
+			return refuseNamespace(name, "a service account of this namespace has rights by %s. Choose another name, or ask an administrator", resident.Source)
+		}
+	}
+	return nil
+}
+
+// ValidateUpdate validates an edit, or with a nil next a delete.
+func (g NamespaceGuard) ValidateUpdate(who *access.UserAccess, confinement Confinement, old, next *corev1.Namespace) error {
+	if !confinement.Reaches(who, old) {
+		return refuseNamespace(old.Name, notYourNamespace)
+	}
+	tenant := who.Snapshot.Tenant(old.Labels[access.TenantLabel])
+	if err := ValidateCordon(tenant, namespaces, old.Name); err != nil || next == nil {
+		return err
+	}
+	var verdict Verdict
+	if next.Labels[access.TenantLabel] != tenant.Name {
+		verdict.refuse("the label %s must stay %q: only an administrator moves or detaches a namespace", access.TenantLabel, tenant.Name)
+	}
+	protection := tenant.NamespaceKeys.Join(access.Protection{Labels: managedKeys, Annotations: managedKeys})
+	oldOwners, nextOwners := slices.Clone(old.OwnerReferences), slices.Clone(next.OwnerReferences)
+	if g.OpenSecurityFields {
+		other := func(reference metav1.OwnerReference) bool { return !isTenantReference(reference) }
+		oldOwners, nextOwners = slices.DeleteFunc(oldOwners, other), slices.DeleteFunc(nextOwners, other)
+	} else {
+		protection = protection.Join(access.Protection{Labels: securityKeys, Annotations: securityKeys})
+		if !slices.Equal(old.Finalizers, next.Finalizers) || !slices.Equal(old.Spec.Finalizers, next.Spec.Finalizers) {
+			verdict.refuse("its finalizers may not change")
+		}
+	}
+	if !slices.EqualFunc(oldOwners, nextOwners, func(a, b metav1.OwnerReference) bool { return reflect.DeepEqual(a, b) }) {
+		verdict.refuse("its owner references may not change")
+	}
+	verdict.validateKeys(protection, old, next)
+	return verdict.Err(namespaces, old.Name)
+}
+
+// ValidateCordon refuses a tenant user's write in or of a cordoned tenant's namespace.
+func ValidateCordon(tenant *access.Tenant, resource schema.GroupResource, name string) error {
+	if tenant == nil || !tenant.Spec.Cordoned {
+		return nil
+	}
+	return apierrors.NewForbidden(resource, name, fmt.Errorf("%s is cordoned, so nothing of it may change. Ask an administrator to uncordon it", tenant))
+}

@@ -1,0 +1,63 @@
+package policy
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+)
+
+// Request is what a caller asks to do, as an authorizer sees it.
+type Request struct {
+	Verb string
+	schema.GroupVersionResource
+	Subresource, Namespace, Name string
+}
+
+// RequestOf converts an authorizer's attributes.
+func RequestOf(a authorizer.Attributes) Request {
+	return Request{
+		Verb: a.GetVerb(), Subresource: a.GetSubresource(), Namespace: a.GetNamespace(), Name: a.GetName(),
+		GroupVersionResource: schema.GroupVersionResource{Group: a.GetAPIGroup(), Version: a.GetAPIVersion(), Resource: a.GetResource()},
+	}
+}
+
+// ObjectNamespace is empty for a namespace, which an authorizer counts as being in itself.
+func (r Request) ObjectNamespace() string {
+	if r.GroupResource() == namespaces {
+		return ""
+	}
+	return r.Namespace
+}
+
+// IsRead reports get, list and watch.
+func (r Request) IsRead() bool { return r.Verb == "get" || r.Verb == "list" || r.Verb == "watch" }
+
+// NamesObject reports whether the name could be an object's. One from a review may hold anything, a slash too.
+func (r Request) NamesObject() bool {
+	return r.Name != "" && len(content.IsPathSegmentName(r.Name)) == 0
+}
+
+func (r Request) isNodeLease() bool {
+	return r.GroupResource() == leases && r.Namespace == corev1.NamespaceNodeLease
+}
+
+func (r Request) writesNode() bool {
+	return r.GroupResource() == nodes && r.Namespace == "" && (r.Subresource == "" || r.Subresource == "status") &&
+		slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb)
+}
+
+func (r Request) writesNamespace() bool { return r.GroupResource() == namespaces && r.Verb == "patch" }
+
+// Filterable reports the reads whose answer tenancy can change.
+func (r Request) Filterable() bool {
+	if r.Namespace = r.ObjectNamespace(); r.Subresource == "status" {
+		return r.IsRead() && r.Namespace == "" && AlwaysFiltered(r.GroupResource())
+	}
+	return r.IsRead() && r.Subresource == "" && (r.Namespace == "" || r.isNodeLease())
+}
+
+// NeedsTenancy reports the requests that cannot be forwarded without a decision from a current snapshot.
+func (r Request) NeedsTenancy() bool { return r.Filterable() || r.writesNode() || r.writesNamespace() }

@@ -1,0 +1,209 @@
+package serving
+
+import (
+	"context"
+	"crypto/tls"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A listener has one connection for each connectionBytes of the memory limit, which is three times what an idle one takes.
+	connectionBytes    = 192 << 10
+	defaultConnections = 16384
+	// maxUnauthenticated is how many of them may never have carried a login.
+	maxUnauthenticated = 2048
+	// maxUnauthenticatedBytes is how much of requests with no login it reads. Parsed, that takes up to 15 times as much memory.
+	maxUnauthenticatedBytes = 10 << 20
+)
+
+// guardedListener bounds the connections, and what callers hold before they have logged in. Past a bound it closes
+// an old connection or a large request, and not the newest, so that a flood does not keep honest clients out.
+type guardedListener struct {
+	net.Listener
+	maxConnections, maxUnauthenticated, maxBytes int
+
+	mu   sync.Mutex
+	open int
+	// unauthenticated has when each such connection came, or last finished a request. idle has the same for the others, while they have none.
+	unauthenticated, idle map[*guardedConn]time.Time
+	// held has the bytes that each has sent since it was last idle, until a request of it is authenticated.
+	held  map[*guardedConn]int
+	total int
+}
+
+type guardedConn struct {
+	net.Conn
+	listener *guardedListener
+	// exempt is set from a login until the connection is idle again.
+	exempt atomic.Bool
+	closed bool
+}
+
+type connKey struct{}
+
+// guard has a server keep the accounts of the listener that it returns.
+func guard(server *http.Server, inner net.Listener, memoryLimit int64) *guardedListener {
+	connections := defaultConnections
+	if memoryLimit > 0 {
+		connections = max(64, int(memoryLimit/connectionBytes))
+	}
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, unwrap(c))
+	}
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateIdle:
+			unwrap(c).idle()
+		case http.StateActive:
+			unwrap(c).active()
+		}
+	}
+	next := server.Handler
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Over HTTP/2, one byte can stand for a whole header.
+		if c, ok := r.Context().Value(connKey{}).(*guardedConn); ok && r.ProtoMajor == 2 {
+			c.charge(len(r.RequestURI))
+			for name, values := range r.Header {
+				for _, value := range values {
+					c.charge(len(name) + len(value))
+				}
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	return &guardedListener{
+		Listener: inner, maxConnections: connections, maxUnauthenticated: maxUnauthenticated, maxBytes: maxUnauthenticatedBytes,
+		unauthenticated: map[*guardedConn]time.Time{}, idle: map[*guardedConn]time.Time{}, held: map[*guardedConn]int{},
+	}
+}
+
+func unwrap(c net.Conn) *guardedConn {
+	if secure, ok := c.(*tls.Conn); ok {
+		c = secure.NetConn()
+	}
+	guarded, _ := c.(*guardedConn)
+	return guarded
+}
+
+// Authenticated says that a request has a login, whose own limits hold from here on.
+func Authenticated(ctx context.Context) {
+	if c, ok := ctx.Value(connKey{}).(*guardedConn); ok && !c.exempt.Swap(true) {
+		c.listener.mu.Lock()
+		defer c.listener.mu.Unlock()
+		c.listener.forget(c)
+	}
+}
+
+func (l *guardedListener) Accept() (net.Conn, error) {
+	for {
+		inner, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if c := (&guardedConn{Conn: inner, listener: l}); l.admit(c) {
+			return c, nil
+		}
+		_ = inner.Close()
+	}
+}
+
+// admit fails only if every connection is serving someone who has logged in.
+func (l *guardedListener) admit(c *guardedConn) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open >= l.maxConnections || len(l.unauthenticated) >= l.maxUnauthenticated {
+		spare := l.unauthenticated
+		// The last few are most likely honest clients that are about to log in.
+		if len(spare) <= l.maxConnections/16 && len(spare) < l.maxUnauthenticated && len(l.idle) > 0 {
+			spare = l.idle
+		}
+		if len(spare) == 0 {
+			return false
+		}
+		_ = slices.MinFunc(slices.Collect(maps.Keys(spare)), func(a, b *guardedConn) int { return spare[a].Compare(spare[b]) }).close()
+	}
+	l.open, l.unauthenticated[c] = l.open+1, time.Now()
+	return true
+}
+
+func (l *guardedListener) release(c *guardedConn) {
+	l.total -= l.held[c]
+	delete(l.held, c)
+}
+
+func (l *guardedListener) forget(c *guardedConn) {
+	l.release(c)
+	delete(l.unauthenticated, c)
+}
+
+func (c *guardedConn) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	c.charge(n)
+	return n, err
+}
+
+func (c *guardedConn) charge(bytes int) {
+	if c.exempt.Load() || bytes == 0 {
+		return
+	}
+	l := c.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c.closed || c.exempt.Load() {
+		return
+	}
+	l.held[c] += bytes
+	for l.total += bytes; l.total > l.maxBytes; {
+		_ = slices.MaxFunc(slices.Collect(maps.Keys(l.held)), func(a, b *guardedConn) int { return l.held[a] - l.held[b] }).close()
+	}
+}
+
+// idle starts the count again. Behind an ingress, the next request may be anyone's.
+func (c *guardedConn) idle() {
+	l := c.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.exempt.Store(false)
+	l.release(c)
+	if _, counted := l.unauthenticated[c]; counted {
+		l.unauthenticated[c] = time.Now()
+	} else if !c.closed {
+		l.idle[c] = time.Now()
+	}
+}
+
+func (c *guardedConn) active() {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	delete(c.listener.idle, c)
+}
+
+func (c *guardedConn) Close() error {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	return c.close()
+}
+
+func (c *guardedConn) close() error {
+	if !c.closed {
+		c.closed = true
+		c.listener.open--
+	}
+	delete(c.listener.idle, c)
+	c.listener.forget(c)
+	return c.Conn.Close()
+}
+
+// CloseWrite lets the server send a refusal before it hangs up on unread input.
+func (c *guardedConn) CloseWrite() error {
+	if tcp, ok := c.Conn.(*net.TCPConn); ok {
+		return tcp.CloseWrite()
+	}
+	return nil
+}

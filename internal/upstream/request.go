@@ -1,0 +1,65 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Request is a request that the proxy composes itself.
+type Request struct {
+	Method, Path string
+	Query        url.Values
+	Header       http.Header
+	Body         []byte
+	// Lend holds the rights that the proxy adds to the caller's own.
+	Lend  []Group
+	Watch bool
+}
+
+// Do returns the API server's Status as the error for anything but success.
+func (c *Client) Do(ctx context.Context, call Request) (*http.Response, error) {
+	r, err := http.NewRequestWithContext(ctx, call.Method, "", bytes.NewReader(call.Body))
+	if err != nil {
+		return nil, err
+	}
+	r.URL = &url.URL{Path: call.Path, RawQuery: call.Query.Encode()}
+	maps.Copy(r.Header, call.Header)
+	response, err := c.send(r, CredentialsFrom(ctx).lending(call.Lend), call.Watch)
+	if err != nil || response.StatusCode/100 == 2 {
+		return response, err
+	}
+	defer response.Body.Close()
+	return nil, ErrorFrom(response)
+}
+
+// Path returns the path of a collection, or with a name of an object.
+func Path(resource schema.GroupVersionResource, namespace string, name ...string) string {
+	parts := []string{"/apis", resource.Group, resource.Version}
+	if resource.Group == "" {
+		parts[0] = "/api"
+	}
+	if namespace != "" {
+		parts = append(parts, "namespaces", namespace)
+	}
+	return path.Join(append(append(parts, resource.Resource), name...)...)
+}
+
+// maxBodyBytes is several times the largest object that the API server stores.
+const maxBodyBytes = 16 << 20
+
+// ReadBody reads and closes an answer that holds one object.
+func ReadBody(response *http.Response) ([]byte, error) {
+	defer response.Body.Close()
+	data, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxBodyBytes))
+	if err != nil {
+		return nil, BadGateway(err)
+	}
+	return data, nil
+}
