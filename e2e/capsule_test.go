@@ -166,7 +166,13 @@ func TestCheckFindsWhatTheClusterWouldRefuse(t *testing.T) {
 		}
 	}
 	w.admin.get(tenants + "/@t").fails(404)
-	const optional = `rules: [{apiGroups: [%s], apiVersions: [v1], operations: [CREATE], resources: [gateways]}]`
-	w.admin.proxyCommand("check -f -", hooks("Validating", "v", fmt.Sprintf(optional, "gateway.networking.k8s.io"))).succeeds("warning:", "is not installed")
-	w.admin.proxyCommand("check -f -", hooks("Validating", "v", fmt.Sprintf(optional, "gateway.networkng.k8s.io"))).exits(1, `Write "gateway.networking.k8s.io"`)
+	w.admin.label(namespaces+"/@a-2", "pod-security.kubernetes.io/enforce: restricted").succeeds()
+	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: "@a-2"}, spec: {containers: [{name: c, image: x}]}}`
+	becomes(t, patience, "the pod", func() int { return w.admin.create(pod, "?dryRun=All").code }, 403)
+	w.admin.proxyCommand("check -f -", "---\n"+pod).exits(1, "violates PodSecurity")
+	w.admin.proxyCommand("check -f - --as @ann", "---\n"+pod).succeeds("warning:", "violates PodSecurity")
+	w.admin.proxyCommand("check -f - --as @ann", "---\n"+`{apiVersion: v1, kind: Namespace, metadata: {name: "@a-1"}}`).succeeds("Findings: 0.")
+	const optional = `rules: [{apiGroups: [%s], apiVersions: [v1], operations: [CREATE], resources: [routes]}]`
+	w.admin.proxyCommand("check -f -", hooks("Validating", "v", fmt.Sprintf(optional, "route.openshift.io"))).succeeds("warning:", "is not installed")
+	w.admin.proxyCommand("check -f -", hooks("Validating", "v", fmt.Sprintf(optional, "route.opnshift.io"))).exits(1, `Write "route.openshift.io"`)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func (a *actor) proxyCommand(commandLine string, input ...string) output {
-	return a.run(tools.Proxy, commandLine, strings.Join(input, ""))
+	return a.run(cli, commandLine, strings.Join(input, ""))
 }
 
 func TestKubeconfigCommand(t *testing.T) {

@@ -171,7 +171,7 @@ func TestRetiredFlagsAreAcceptedWithAWarning(t *testing.T) {
 	}
 	proxy := w.site.replica(t, flags...)
 	w.ann.via(proxy).sees(nodes, "@n-a")
-	help := w.admin.run(tools.Proxy, "serve --help", "").succeeds("\nAuthentication flags:\n      --client-ca-file", "\nLimit flags:")
+	help := w.admin.run(cli, "serve --help", "").succeeds("\nAuthentication flags:\n      --client-ca-file", "\nLimit flags:")
 	for _, flag := range flags {
 		name, _, _ := strings.Cut(flag, "=")
 		equal(t, "warnings of "+name, strings.Count(proxy.Log(), `"flag":"`+name+`","replacedBy":"`), 1)

@@ -35,7 +35,9 @@ type site struct {
 }
 
 var (
-	tools  cluster.Tools
+	tools cluster.Tools
+	// cli is our program without the race detector, which makes each of the short commands take seconds.
+	cli    string
 	shared site
 	// stripping is a second replica of the shared proxy, with --node-metadata-action=strip.
 	stripping *cluster.Server
@@ -94,6 +96,10 @@ func run(m *testing.M) (int, error) {
 	}
 	defer os.RemoveAll(dir)
 	if tools, err = cluster.FindTools(ctx, dir, "-race"); err != nil {
+		return 0, err
+	}
+	cli = filepath.Join(dir, "cli", "proxy")
+	if err := cluster.Build(ctx, cli); err != nil {
 		return 0, err
 	}
 	clusterIssuer, proxyIssuer = newIssuer(), newIssuer()

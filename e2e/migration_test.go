@@ -43,7 +43,7 @@ func manualStep(t *testing.T, page, text string) string {
 // shell runs a script as the actor, from the top of the checkout and with our programs on its PATH.
 func (a *actor) shell(script string) output {
 	bin := a.w.TempDir()
-	for name, program := range map[string]string{"kubectl": tools.Kubectl, "helm": tools.Helm, "proxy": tools.Proxy} {
+	for name, program := range map[string]string{"kubectl": tools.Kubectl, "helm": tools.Helm, "proxy": cli} {
 		check(a.w, os.Symlink(program, filepath.Join(bin, name)))
 	}
 	return a.run("sh", "-e", fmt.Sprintf("cd %q\n%s", cluster.Root(), script), "PATH="+bin+":"+os.Getenv("PATH"))
@@ -74,6 +74,8 @@ func TestReplacingCapsule(t *testing.T) {
 	working.Go(func() {
 		for open := true; open; {
 			equal(t, "an owner's rights during the move", ann.hasRight("create", "secrets", "@a-1") && ann.hasRight("create", "namespaces", ""), true)
+			write := ann.label(namespaces+"/@a-1?dryRun=All", "a: b")
+			equal(t, "her write during the move: "+write.body, write.code, 200)
 			select {
 			case <-done:
 				open = false

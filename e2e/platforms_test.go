@@ -100,7 +100,7 @@ func TestValuesForPlatforms(t *testing.T) {
 	autopilot := w.render(string(got(os.ReadFile(example("values-autopilot.yaml")))))
 	equal(t, "for Autopilot", named(autopilot), []string{"configmaps", "namespaces", "tenants"})
 	lacks(t, autopilot.text, "name: \"system:authenticated\"", `"name":"system:authenticated"`)
-	contains(t, autopilot.document("Pod", "tenantgate-test"), "--backstop=false")
+	contains(t, autopilot.document("Pod", "tenantgate-test"), "--webhook=namespaces")
 }
 
 func TestKubeconfigBehindAnIngress(t *testing.T) {
@@ -172,24 +172,28 @@ func TestTheClustersCAIsReadAgain(t *testing.T) {
 
 // No kubelet runs here, so this runs what the pod of `helm test` would.
 func TestHelmTestCommand(t *testing.T) {
-	w := shared.emptyWorld(t)
-	chart := w.render("{}")
-	for _, kind := range []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding"} {
-		w.global(chart.document(kind, "tenantgate-test"))
+	for probed, values := range map[string]string{"nodes": "{}", "namespaces": "{standalone: true, webhook: {nodes: false}}"} {
+		t.Run(probed, func(t *testing.T) {
+			w := shared.emptyWorld(t)
+			chart := w.render(values)
+			for _, kind := range []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding"} {
+				w.global(chart.document(kind, "tenantgate-test"))
+			}
+			account := w.bearer(got(w.site.AccountToken(t.Context(), cluster.Release, "tenantgate-test"))).direct()
+			run := func(flags string) output {
+				return account.proxyCommand(strings.NewReplacer("$(TENANTGATE_SERVICE_HOST)", "127.0.0.1", "=/etc", "="+w.site.proxy.Mounts+"/etc",
+					"443", got(url.Parse(w.site.proxy.URL)).Port()).Replace(strings.Join(objectIn[corev1.Pod](chart, "Pod", "tenantgate-test").Spec.Containers[0].Args, " ")) +
+					" --kubeconfig=" + account.kubeconfig() + flags)
+			}
+			run("").succeeds("the proxy answers", "the webhook for "+probed+" answers")
+			w.admin.get("/api/v1/" + probed + "/tenantgate-check").fails(404)
+			account.do(http.MethodPatch, "/api/v1/"+probed+"/@other?fieldManager=test", "{}", applyPatch).fails(403)
+			run(" --timeout=0s --port="+cluster.FreePort()).exits(1, "the proxy does not answer")
+			run(" --timeout=0s --certificate="+w.site.Path("apiserver.crt")).exits(1, "the proxy does not answer", "certificate")
+			withoutCompanion(t)
+			run(" --timeout=0s").exits(1, "the proxy answers", probed+" does not answer")
+		})
 	}
-	account := w.bearer(got(w.site.AccountToken(t.Context(), cluster.Release, "tenantgate-test"))).direct()
-	run := func(flags string) output {
-		return account.proxyCommand(strings.NewReplacer("$(TENANTGATE_SERVICE_HOST)", "127.0.0.1", "=/etc", "="+w.site.proxy.Mounts+"/etc",
-			"443", got(url.Parse(w.site.proxy.URL)).Port()).Replace(strings.Join(objectIn[corev1.Pod](chart, "Pod", "tenantgate-test").Spec.Containers[0].Args, " ")) +
-			" --kubeconfig=" + account.kubeconfig() + flags)
-	}
-	run("").succeeds("the proxy answers", "the backstop answers")
-	w.admin.get(nodes + "/tenantgate-check").fails(404)
-	account.apply(`{kind: Node, metadata: {name: "@other"}}`).fails(403)
-	run(" --timeout=0s --port="+cluster.FreePort()).exits(1, "the proxy does not answer")
-	run(" --timeout=0s --certificate="+w.site.Path("apiserver.crt")).exits(1, "the proxy does not answer", "certificate")
-	withoutCompanion(t)
-	run(" --timeout=0s").exits(1, "the proxy answers", "the backstop does not answer")
 }
 
 func TestEveryListenerBoundsHeaders(t *testing.T) {

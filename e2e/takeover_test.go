@@ -119,6 +119,7 @@ func upgrade(w *world) {
 	becomes(w, patience, "the policy", func() int {
 		return w.admin.create(namespaceManifest("tenantgate-check-policy", ""), "?dryRun=All").code
 	}, 422)
+	w.admin.proxyCommand("check").exits(1, "has not written who owns what")
 	old := s.webhooks[0]
 	s.replaceWebhooks(got(s.StartServer(w.Context(), cluster.Webhook)))
 	old.Stop()
@@ -162,6 +163,7 @@ func checkFindsTampering(w *world) {
 		}
 	}
 	w.comesToReport("Findings: 0.")
+	w.user("system:serviceaccount:kube-system:ops", "system:masters").direct().proxyCommand("check").succeeds("Findings: 0. Warnings: 0. Not checked: 0.")
 	w.admin.remove(admissionAPI + "validatingadmissionpolicybindings/tenantgate-delete-with-tenant").succeeds()
 	w.admin.proxyCommand("check").exits(1, `ValidatingAdmissionPolicyBinding "tenantgate-delete-with-tenant"`, "it is missing")
 }
@@ -169,8 +171,19 @@ func checkFindsTampering(w *world) {
 func withoutWebhooks(w *world) {
 	friend := w.befriend()
 	w.editTenant("@b", `{spec: {additionalRoleBindings: [{clusterRoleName: edit, subjects: [{kind: ServiceAccount, namespace: "@b-ci", name: x}]}]}}`)
-	w.admin.kubectl("delete validatingwebhookconfiguration/tenantgate mutatingwebhookconfiguration/tenantgate").succeeds()
 	ann, own := w.ann.direct(), `labels: {`+tenantLabel+`: "@a"}`
+	// First they are narrowed, as AKS does.
+	w.admin.label(namespaces+"/@free", "control-plane: x").succeeds()
+	for path, i := range map[string]int{"validatingwebhookconfigurations": 2, "mutatingwebhookconfigurations": 0} {
+		w.admin.do(http.MethodPatch, admissionAPI+path+"/tenantgate", toJSON(fmt.Sprintf(
+			`[{op: replace, path: /webhooks/%d/namespaceSelector, value: {matchExpressions: [{key: control-plane, operator: DoesNotExist}]}}]`, i)), jsonPatch).succeeds()
+	}
+	w.comesToReport("webhooks[attach.tenantgate.io].namespaceSelector")
+	ann.label(namespaces+"/@free", tenantLabel+`: "@a"`).fails(403, "tenantgate-owners")
+	ann.label(namespaces+"/@a-1", "control-plane: x").fails(403, "tenantgate-owners")
+	ann.label(namespaces+"/@a-1", "open: x").succeeds()
+
+	w.admin.kubectl("delete validatingwebhookconfiguration/tenantgate mutatingwebhookconfiguration/tenantgate").succeeds()
 	becomes(w, patience, "the tenant of a new namespace", func() string { return ann.create(namespaceManifest("@x", ""), "?dryRun=All").tenant() }, "")
 	w.admin.proxyCommand("check").exits(1, `MutatingWebhookConfiguration "tenantgate"`, "the backstop is missing")
 
@@ -192,7 +205,7 @@ func withoutWebhooks(w *world) {
 	}
 	lacks(w, ann.patch(namespaces+"/@b-1", "{}").body, `"@b"`, "pool")
 
-	for _, metadata := range append([]string{"annotations: {" + selectorAnnotation + ": ''}"}, privilegedKeys...) {
+	for _, metadata := range append([]string{"annotations: {" + selectorAnnotation + ": ''}", "labels: {" + deleteWithTenant + ": 'true'}"}, privilegedKeys...) {
 		ann.newNamespace("@a-3", metadata).fails(403, "ask an administrator")
 	}
 	ann.newNamespace("@a-3", `labels: {`+tenantLabel+`: "@b"}`).fails(403, `you own no tenant "@b"`)
@@ -212,4 +225,9 @@ func withoutWebhooks(w *world) {
 		return []int{ann.label(namespaces+"/@a-1", "x: z").code, ann.label(namespaces+"/@b-1", "x: z").code}
 	}, []int{403, 200})
 	w.admin.label(namespaces+"/@free", tenantLabel+`: "@b"`).succeeds()
+
+	// Her friend's RoleBinding outlasts the tenant, and attaches the namespace to no other.
+	w.admin.label(namespaces+"/@a-1", tenantLabel+": null").succeeds()
+	friend.direct().label(namespaces+"/@a-1", "x: w").succeeds()
+	friend.direct().label(namespaces+"/@a-1", tenantLabel+`: "@b"`).fails(403, "must stay")
 }

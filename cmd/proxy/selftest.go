@@ -19,9 +19,8 @@ import (
 )
 
 type selfTestFlags struct {
-	kubeconfig, host, port, certificate string
-	backstop                            bool
-	timeout                             time.Duration
+	kubeconfig, host, port, certificate, webhook string
+	timeout                                      time.Duration
 }
 
 // newSelfTestCommand is what the pod of `helm test` runs.
@@ -33,7 +32,7 @@ func newSelfTestCommand() *cobra.Command {
 	flags.StringVar(&f.host, "host", "", "The proxy's address.")
 	flags.StringVar(&f.port, "port", "443", "The proxy's port.")
 	flags.StringVar(&f.certificate, "certificate", "", "The proxy's serving certificate. With none, plain HTTP is used.")
-	flags.BoolVar(&f.backstop, "backstop", true, "Test that the API server reaches the webhook for nodes.")
+	flags.StringVar(&f.webhook, "webhook", "", "Test that the API server reaches this webhook: nodes or namespaces.")
 	flags.DurationVar(&f.timeout, "timeout", time.Minute, "How long to keep trying each.")
 	return command
 }
@@ -58,10 +57,10 @@ func (f *selfTestFlags) run(command *cobra.Command) error {
 			}
 		}
 	}
-	if err := try("the proxy", f.reachProxy); err != nil || !f.backstop {
+	if err := try("the proxy", f.reachProxy); err != nil || f.webhook == "" {
 		return err
 	}
-	return try("the backstop", reachBackstop)
+	return try("the webhook for "+f.webhook, f.reachWebhook)
 }
 
 // reachProxy has the proxy authenticate a request and forward it.
@@ -88,12 +87,16 @@ func (f *selfTestFlags) reachProxy(ctx context.Context, direct *rest.Config) err
 	return err
 }
 
-func reachBackstop(ctx context.Context, direct *rest.Config) error {
+func (f *selfTestFlags) reachWebhook(ctx context.Context, direct *rest.Config) error {
 	client, err := kubernetes.NewForConfig(direct)
 	if err != nil {
 		return err
 	}
-	if answered, err := probe.Backstop.Answers(ctx, client); answered || err != nil {
+	probed := probe.Backstop
+	if f.webhook == "namespaces" {
+		probed = probe.Namespaces
+	}
+	if answered, err := probed.Answers(ctx, client); answered || err != nil {
 		return err
 	}
 	return errors.New("the API server cannot reach the companion. Look at its pods, its Service, the caBundle, and any firewall in front of webhook.port")

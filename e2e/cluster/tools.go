@@ -60,7 +60,12 @@ func FindTools(ctx context.Context, dir string, buildFlags ...string) (tools Too
 	}
 	tools.Proxy = filepath.Join(dir, "proxy")
 	say("Building tenantgate. The first time, this takes about 2 minutes.")
-	return tools, runIn(ctx, Root(), "go", append(append([]string{"build", "-o", tools.Proxy}, buildFlags...), "./cmd/proxy")...)
+	return tools, Build(ctx, tools.Proxy, buildFlags...)
+}
+
+// Build builds our program.
+func Build(ctx context.Context, path string, flags ...string) error {
+	return runIn(ctx, Root(), "go", append(append([]string{"build", "-o", path}, flags...), "./cmd/proxy")...)
 }
 
 // FindTool takes a program from KUBEBUILDER_ASSETS, else from conda-forge, else builds it once into

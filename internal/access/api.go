@@ -15,6 +15,8 @@ const (
 	TenantLabel = "capsule.clastix.io/tenant"
 	// ownerLabel attaches a TenantOwner to a tenant.
 	ownerLabel = "projectcapsule.dev/tenant"
+	// CapsuleFinalizer is on a Tenant that has namespaces, from when Capsule reconciles it until someone takes it off.
+	CapsuleFinalizer = "controller.projectcapsule.dev/finalize"
 	// DeleteWithTenant is an annotation on a Tenant and a label on its namespaces.
 	DeleteWithTenant = "tenantgate.io/delete-with-tenant"
 	// OwnersBinding is the ClusterRoleBinding by which the companion lets owners create namespaces.

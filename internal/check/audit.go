@@ -165,6 +165,13 @@ func (c *checker) requestFor(ctx context.Context, r resource, object *unstructur
 			// An apply leaves the keys that others set.
 			object.SetLabels(labels.Merge(existing.GetLabels(), object.GetLabels()))
 			object.SetAnnotations(labels.Merge(existing.GetAnnotations(), object.GetAnnotations()))
+			for _, path := range [][]string{{"metadata", "finalizers"}, {"metadata", "ownerReferences"}, {"spec", "finalizers"}} {
+				if _, given, _ := unstructured.NestedFieldNoCopy(object.Object, path...); !given {
+					if value, set, _ := unstructured.NestedFieldNoCopy(existing.Object, path...); set {
+						_ = unstructured.SetNestedField(object.Object, value, path...)
+					}
+				}
+			}
 		} else if !apierrors.IsNotFound(err) {
 			return nil, err
 		}

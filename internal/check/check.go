@@ -34,11 +34,13 @@ type checker struct {
 	// known holds the files' objects, and those of the cluster that no file replaces.
 	known     []*unstructured.Unstructured
 	modeKnown bool
+	// forAnother is true if the files are checked for someone other than who makes the dry runs.
+	forAnother bool
 }
 
 // Run adds to the report. It fails if it could not check.
 func Run(ctx context.Context, in Input, report *Report) (err error) {
-	c := &checker{report: report, served: BuiltIn(), snapshot: access.Empty(in.Options), cluster: in.Cluster, modeKnown: in.ModeGiven}
+	c := &checker{report: report, served: BuiltIn(), snapshot: access.Empty(in.Options), cluster: in.Cluster, modeKnown: in.ModeGiven, forAnother: in.As != nil}
 	var live []*unstructured.Unstructured
 	if in.Cluster != nil {
 		if live, err = c.readCluster(ctx, in); err != nil {

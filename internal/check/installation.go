@@ -23,6 +23,8 @@ const (
 	recordRole       = "tenantgate:administrator"
 	recordAnnotation = "tenantgate.io/admission"
 	restore          = "Run helm upgrade, or sync the chart, to restore it"
+	// An upgrade leaves a field that someone else added.
+	recreate = "Delete the object, and then run helm upgrade or sync the chart"
 )
 
 // hookSet is a webhook configuration of either kind. A mutating webhook has all the fields of a validating one.
@@ -90,7 +92,7 @@ type comparison struct {
 func compare(at spot, comparisons ...comparison) {
 	for _, c := range comparisons {
 		if !equality.Semantic.DeepEqual(c.want, c.have) {
-			at.field(c.field).find("it is not as the chart installed it, so some writes may pass unjudged. %s", restore)
+			at.field(c.field).find("it is not as the chart installed it, so some writes may pass unchecked. %s", recreate)
 		}
 	}
 }
@@ -101,7 +103,7 @@ func (c *checker) compareWebhooks(at spot, recorded, live *unstructured.Unstruct
 		at := at.field("webhooks[" + want.Name + "]")
 		found, have := findWebhook([]*unstructured.Unstructured{live}, want.Name)
 		if found == nil {
-			at.find("the chart installed this webhook, and it is missing. %s", restore)
+			at.find("the chart installed this webhook, and it is missing. %s", recreate)
 			continue
 		}
 		fieldsOf(&want).setDefaults()
@@ -111,9 +113,12 @@ func (c *checker) compareWebhooks(at spot, recorded, live *unstructured.Unstruct
 		// A probe reaches only the webhooks that fail open. The others answer if they are called in the same way.
 		_, wantPath := splitPath(want.ClientConfig)
 		server, path := splitPath(have.ClientConfig)
-		if _, probed := findWebhook(c.known, "nodes-fail-open.tenantgate.io"); probed.Name != "" {
-			probedServer, _ := splitPath(probed.ClientConfig)
-			compare(at, comparison{"clientConfig", probedServer, server})
+		for _, name := range []string{"nodes-fail-open.tenantgate.io", "namespaces-fail-open.tenantgate.io"} {
+			if _, probed := findWebhook(c.known, name); probed.Name != "" {
+				probedServer, _ := splitPath(probed.ClientConfig)
+				compare(at, comparison{"clientConfig", probedServer, server})
+				break
+			}
 		}
 		compare(at, comparison{"clientConfig", strings.HasSuffix(path, wantPath), true})
 	}

@@ -18,7 +18,6 @@ import (
 
 const (
 	capsuleBindingLabel = "capsule.clastix.io/role-binding"
-	capsuleFinalizer    = "controller.projectcapsule.dev/finalize"
 	leftByCapsule       = "Capsule left this behind"
 )
 
@@ -38,8 +37,8 @@ func (c *checker) leftovers(ctx context.Context) error {
 		}
 	}
 	for _, object := range c.snapshot.Objects() {
-		if slices.Contains(object.GetFinalizers(), capsuleFinalizer) {
-			c.report.about(object).field("metadata.finalizers").find("%s, so deleting the object would hang. Remove %s", leftByCapsule, capsuleFinalizer)
+		if slices.Contains(object.GetFinalizers(), access.CapsuleFinalizer) {
+			c.report.about(object).field("metadata.finalizers").find("%s, so deleting the object would hang. Remove %s", leftByCapsule, access.CapsuleFinalizer)
 		}
 	}
 	for _, object := range c.known {

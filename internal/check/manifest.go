@@ -93,15 +93,20 @@ func (c *checker) dryRun(ctx context.Context, at spot, r resource, given *unstru
 	}
 	_, err := c.cluster.Dynamic.Resource(r.GroupVersionResource).Namespace(namespace).
 		Apply(ctx, object.GetName(), object, metav1.ApplyOptions{DryRun: []string{metav1.DryRunAll}, Force: true, FieldManager: probe.Name})
-	switch says := func(text string) bool { return strings.Contains(err.Error(), text) }; {
+	says := func(text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+	// Admission refused it, and not RBAC.
+	refused := says("admission webhook") || says("violates PodSecurity") || says("exceeded quota")
+	switch {
 	case err == nil || says("ValidatingAdmissionPolicy '"):
 		// Policies come after validation, and audit reports them for the right caller.
-	case says("admission webhook"):
+	case refused && c.forAnother:
 		at.warn("as the cluster is now, it would refuse this from you: %v", err)
-	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || says("failed to create typed patch object"):
+	case refused || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || says("failed to create typed patch object"):
 		at.find("the cluster would refuse it: %v", err)
 	case apierrors.IsNotFound(err):
-		// Its namespace is yet to be made.
+		if !scheme.Scheme.Recognizes(object.GroupVersionKind()) {
+			at.skip("its namespace does not exist yet, so the API server could not validate it")
+		}
 		return false
 	default:
 		at.skip("the API server did not validate it, which takes a dry-run apply: %v", err)

@@ -58,6 +58,8 @@ func (c *checker) probePolicy(ctx context.Context, at spot) {
 	switch _, err := probe.Namespaces.Create(ctx, c.cluster.Typed, policyProbe); {
 	case err == nil:
 		at.find("the API server does not enforce it, so only the webhooks confine owners. Look at its binding, and at the admission plugin ValidatingAdmissionPolicy")
+	case strings.Contains(err.Error(), policyAnswer+", but knows no owners"):
+		at.find("the companion has not written who owns what, so only the webhooks keep owners to their own tenants. Look at its image and its log")
 	case !strings.Contains(err.Error(), policyAnswer):
 		at.skip("cannot tell whether it is enforced, which takes a dry-run create of a Namespace: %v", err)
 	}

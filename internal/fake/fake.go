@@ -37,7 +37,7 @@ const manifests = `
 {kind: Tenant, metadata: {name: b, uid: uid-b, annotations: {tenantgate.io/delete-with-tenant: "true"}},
   spec: {nodeSelector: {pool: b}, forceTenantPrefix: true, owners: [{kind: User, name: ben}, {kind: User, name: tess}]}}
 ---
-{kind: Tenant, metadata: {name: c}, spec: {cordoned: true, owners: [{kind: User, name: cat}]}}
+{kind: Tenant, metadata: {name: c, uid: uid-c, finalizers: [controller.projectcapsule.dev/finalize]}, spec: {cordoned: true, owners: [{kind: User, name: cat}]}}
 ---
 {kind: Namespace, metadata: {name: a-1, labels: {capsule.clastix.io/tenant: a}}}
 ---

@@ -52,7 +52,7 @@ func TestDecide(t *testing.T) {
 		{"a kind with no grant is left to RBAC", "cat", "list " + classes, "forward"},
 		{"a tenant user's own RBAC does not widen nodes", "ben", "list nodes", "filter pool=b"},
 		{"nor their status", "ben", "get nodes/status n-a", "filter pool=b"},
-		{"but it does other kinds", "ben", "list " + classes, "forward"},
+		{"but it does other kinds", "ben", "list " + classes, "forward unfiltered"},
 		{"a tenant's service account is a tenant user", fake.Robot, "list nodes", "filter"},
 		{"so is one in the configuration", "una", "list namespaces", "filter"},
 

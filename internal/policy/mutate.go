@@ -50,6 +50,9 @@ func MutateNamespace(snapshot *access.Snapshot, namespace *corev1.Namespace) {
 func mutateOwner(namespace *corev1.Namespace, name string, tenant *access.Tenant) {
 	bound := tenant != nil && tenant.DeletesNamespaces()
 	leaving := tenant == nil || bound && tenant.DeletionTimestamp != nil
+	// A Capsule that is being replaced gives each new namespace a reference, and refuses all writes to one without.
+	capsules := tenant != nil && tenant.DeletionTimestamp == nil &&
+		(namespace.ResourceVersion == "" || slices.Contains(tenant.Finalizers, access.CapsuleFinalizer))
 	hadOwner, kept := slices.ContainsFunc(namespace.OwnerReferences, isTenantReference), false
 	namespace.OwnerReferences = slices.DeleteFunc(namespace.OwnerReferences, func(reference metav1.OwnerReference) bool {
 		if !isTenantReference(reference) {
@@ -57,7 +60,7 @@ func mutateOwner(namespace *corev1.Namespace, name string, tenant *access.Tenant
 		}
 		// The reference to a Tenant that is going or gone is how the garbage collector finds the namespace.
 		keep := reference.Name == name &&
-			(bound && reference.UID == tenant.UID || leaving && namespace.Labels[access.DeleteWithTenant] != "")
+			((bound || capsules) && reference.UID == tenant.UID || leaving && namespace.Labels[access.DeleteWithTenant] != "")
 		kept = kept || keep
 		return !keep
 	})
@@ -68,7 +71,7 @@ func mutateOwner(namespace *corev1.Namespace, name string, tenant *access.Tenant
 		if !kept && !leaving {
 			namespace.OwnerReferences = append(namespace.OwnerReferences, OwnedBy(tenant))
 		}
-	case hadOwner && !kept:
+	case hadOwner && (!kept || capsules):
 		// With no owner reference, the label is one that an administrator set by hand.
 		delete(namespace.Labels, access.DeleteWithTenant)
 	}

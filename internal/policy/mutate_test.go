@@ -15,6 +15,7 @@ func TestMutateNamespace(t *testing.T) {
 		tenant  = "labels: {" + access.TenantLabel + ": "
 		marked  = ", " + access.DeleteWithTenant + ": 'true'"
 		ownedBy = ", ownerReferences: [{apiVersion: capsule.clastix.io/v1beta2, kind: Tenant, "
+		stored  = "resourceVersion: '1', "
 		byHand  = ", annotations: {" + nodeSelectorAnnotation + ": disk=ssd}"
 	)
 	pool := func(name string) string {
@@ -30,6 +31,9 @@ func TestMutateNamespace(t *testing.T) {
 		{"nor does one that is detached", "labels: {}" + pool("a"), "labels: {}"},
 		{"an administrator's own selector stays", "labels: {}" + byHand, "labels: {}" + byHand},
 		{"while its Tenant is away, its pods stay in their pool", tenant + "gone}" + pool("x"), tenant + "gone}" + pool("x")},
+		{"Capsule's reference stays on a new namespace", tenant + "a}" + ownedBy + "name: a, uid: uid-a}]", tenant + "a}" + pool("a") + ownedBy + "name: a, uid: uid-a}]"},
+		{"and then goes", stored + tenant + "a}" + ownedBy + "name: a, uid: uid-a}]", stored + tenant + "a}" + pool("a")},
+		{"unless Capsule still holds the Tenant", stored + tenant + "c}" + ownedBy + "name: c, uid: uid-c}]", stored + tenant + "c, " + cordonedLabel + ": 'true'}" + ownedBy + "name: c, uid: uid-c}]"},
 		{"a cordon shows in a label", tenant + "c}", tenant + "c, " + cordonedLabel + ": 'true'}"},
 		{"which goes with it", tenant + "a, " + cordonedLabel + ": 'true'}", tenant + "a}" + pool("a")},
 	} {

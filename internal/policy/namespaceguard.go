@@ -105,6 +105,9 @@ func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1
 			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{access.TenantLabel: tenant.Name, corev1.LabelMetadataName: name}},
 			Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
 		}
+		if slices.Contains(namespace.OwnerReferences, OwnedBy(tenant)) {
+			blank.OwnerReferences = []metav1.OwnerReference{OwnedBy(tenant)}
+		}
 		MutateNamespace(who.Snapshot, blank)
 		err = g.ValidateUpdate(who, ToOwnTenants, blank, namespace)
 	}

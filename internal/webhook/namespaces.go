@@ -95,7 +95,12 @@ func (s *server) namespace(ctx context.Context, r *review) error {
 	if err != nil {
 		return err
 	}
-	confinement, err := s.confinement(ctx, r, old)
+	subject := old
+	if old != nil && next != nil && old.Labels[access.TenantLabel] == "" {
+		// A former tenant's RoleBindings must not be enough to attach it.
+		subject = next
+	}
+	confinement, err := s.confinement(ctx, r, subject)
 	switch {
 	case err != nil:
 		return err

@@ -33,7 +33,8 @@ func (s *server) tenant(ctx context.Context, r *review) error {
 	namespace, err := s.Live.Dependent(ctx, old)
 	if namespace != "" {
 		return apierrors.NewConflict(access.Tenants.GroupResource(), old.GetName(),
-			fmt.Errorf("namespace %q still has an owner reference to it, and would be deleted too. Try again in a moment", namespace))
+			fmt.Errorf("namespace %q still has an owner reference to it, and would be deleted too. "+
+				"If the Tenant has the finalizer %s, remove that. Then try again in a moment", namespace, access.CapsuleFinalizer))
 	}
 	return err
 }

@@ -74,12 +74,15 @@ func NewHandler(config Config) http.Handler {
 	s := &server{Config: config, reviews: promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenantgate_admission_reviews_total", Help: "Admission reviews answered.",
 	}, []string{"hook", "decision"})}
-	hooks := map[string]hook{"nodes": s.node}
-	if config.Quota != nil {
-		hooks["namespaces/attach"], hooks["namespaces"], hooks["cordon"], hooks["tenants"] = s.attach, s.namespace, s.cordon, s.tenant
-	}
 	router := mux.NewRouter()
-	for name, validate := range hooks {
+	for name, validate := range map[string]hook{"nodes": s.node, "namespaces/attach": s.attach, "namespaces": s.namespace, "cordon": s.cordon, "tenants": s.tenant} {
+		if config.Quota == nil && name != "nodes" {
+			// These are called while a release that goes standalone replaces this pod. Until then, Capsule decides.
+			validate = func(_ context.Context, r *review) error {
+				r.warnings = nil
+				return nil
+			}
+		}
 		router.Handle("/"+name, s.serve(name, validate)).Methods(http.MethodPost)
 	}
 	return router

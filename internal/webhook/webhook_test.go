@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
+	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -104,6 +104,8 @@ func TestHooks(t *testing.T) {
 		{"a name that is taken reads as at the API server", "/namespaces", "ann", "", mutated("taken"), "409"},
 		{"an owner deletes their own", "/namespaces", "ann", mutated("a-1"), "", "allow$"},
 		{"and no other", "/namespaces", "ben", mutated("a-1"), "", "403 .*not in a tenant of yours"},
+		{"a RoleBinding that is left in a detached namespace edits it", "/namespaces", "max", namespace("a-1", ""), namespace("a-1", ""), "allow$"},
+		{"but does not attach it", "/namespaces", "max", namespace("a-1", ""), namespace("a-1", "b"), "403"},
 		{"an administrator is only warned", "/namespaces", "root", mutated("a-1"), namespace("a-1", "typo"), `allow there is no Tenant "typo"`},
 
 		{"a cordon stops tenant users", "/cordon", "cat", "", "{metadata: {namespace: c-1}}", "403 .*cordoned"},

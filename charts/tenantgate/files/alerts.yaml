@@ -23,7 +23,7 @@ groups:
         expr: sum(rate(tenantgate_admission_reviews_total{decision="error"}[5m])) > 0
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "The companion cannot judge admission requests."}
+        annotations: {summary: "The companion cannot answer admission requests."}
       - alert: TenantgateRuleCannotWork
         expr: max by (kind) (tenantgate_rule_findings{kind!="ProxySetting"}) > 0
         for: 15m

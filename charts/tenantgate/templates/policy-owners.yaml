@@ -1,6 +1,6 @@
 {{- /*
 RBAC lets owners create and patch every namespace, since server-side apply needs that. This policy confines them
-with no help from a webhook. It repeats those rules of filters.NamespaceGuard that a tenant's border rests on,
+with no help from a webhook. It repeats those rules of policy.NamespaceGuard that a tenant's border rests on,
 and learns the tenancy from Roles that the companion keeps in the release's namespace.
 */}}
 {{- if .Values.standalone }}
@@ -32,9 +32,10 @@ spec:
     - name: provisioner
       expression: authorizer.group('tenantgate.io').resource('tenancy').check('provision').allowed()
     # A RoleBinding in a tenant's namespace may be the tenant's own work, and hands on no more than the tenant has.
+    # It outlasts a detachment, so it does not let anyone attach the namespace either.
     - name: local
       expression: >-
-        variables.oldTenant != '' && !['patch', 'update'].exists(verb, authorizer.group('').resource('namespaces')
+        oldObject != null && variables.oldTenant + variables.tenant != '' && !['patch', 'update'].exists(verb, authorizer.group('').resource('namespaces')
         .subresource(request.?subResource.orValue('')).name(object.metadata.name).check(verb).allowed())
     - {name: confined, expression: variables.provisioner || variables.local}
     # During an upgrade, the companion may not have written who owns what yet.
@@ -45,7 +46,8 @@ spec:
     # What the mutating webhook gives a new namespace. The companion corrects these before it binds anyone there.
     - name: given
       expression: >-
-        oldObject != null ? [] : ['tenantgate.io/cordoned', 'tenantgate.io/delete-with-tenant', 'tenantgate.io/managed-node-selector'] +
+        oldObject != null ? [] : ['tenantgate.io/cordoned', 'tenantgate.io/managed-node-selector'] +
+        (has(object.metadata.ownerReferences) ? ['tenantgate.io/delete-with-tenant'] : []) +
         (variables.annotations[?'tenantgate.io/managed-node-selector'].orValue('') == 'true' ? ['scheduler.alpha.kubernetes.io/node-selector'] : [])
     - name: relaxed
       expression: {{ ternary (printf "%s.check('relax').allowed()" $companionSays) "true" .Values.namespaces.protectSecurity | quote }}
@@ -62,6 +64,8 @@ spec:
         variables.changed.filter(k, !(k in ['openshift.io/description', 'openshift.io/display-name']) &&
         k.matches(r'^(control-plane$|field\.cattle\.io/projectId$|pod-security\.kubernetes\.io/|([^/]*\.)?(openshift\.io|ovn\.org|azure\.com|gatekeeper\.sh)/)'))
   validations:
+    - expression: {{ printf "!%s || %s.check('confine').allowed()" $probe $companionSays | quote }}
+      message: the tenantgate policy answers, but knows no owners
     - expression: {{ printf "!%s" $probe | quote }}
       message: the tenantgate policy answers
     # This comes first, since only the first refusal is reported and the others tell of the namespace.

@@ -10,20 +10,20 @@ labels: {{- include "tenantgate.selector" (list (first .) "test") | nindent 2 }}
 {{- end }}
 
 {{- $name := include "tenantgate.name" . }}
-{{- $backstop := and .Values.webhook.enabled (dig "nodes" true .Values.webhook) }}
+{{- $probed := ternary "nodes" (ternary "namespaces" "" .Values.standalone) (and .Values.webhook.enabled (dig "nodes" true .Values.webhook)) }}
 {{- $service := $name | upper | replace "-" "_" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "tenantgate.testMetadata" (list . 0) | nindent 2 }}
   namespace: {{ quote .Release.Namespace }}
-{{- if $backstop }}
+{{- if $probed }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {{- include "tenantgate.testMetadata" (list . 0) | nindent 2 }}
 rules:
-  # For a dry run, which the backstop answers with a warning.
-  - {apiGroups: [""], resources: [nodes], resourceNames: [tenantgate-check], verbs: [create, patch]}
+  # For a dry run, which the companion answers with a warning.
+  - {apiGroups: [""], resources: [{{ $probed }}], resourceNames: [tenantgate-check], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -52,7 +52,7 @@ spec:
         - self-test
         - --host=$({{ $service }}_SERVICE_HOST)
         - --port={{ .Values.proxy.service.port }}
-        - --backstop={{ $backstop }}
+        - --webhook={{ $probed }}
   {{- if .Values.proxy.tls }}
         - --certificate=/etc/tenantgate/tls/tls.crt
       volumeMounts:

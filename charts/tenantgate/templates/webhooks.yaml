@@ -34,19 +34,19 @@ annotations:
 {{- $system := include "tenantgate.cel.system" . }}
 {{- $administrator := include "tenantgate.cel.administrator" . }}
 {{- $outsider := printf "!%s && !(%s)" $system (include "tenantgate.cel.companion" .) }}
-{{- $judged := include "tenantgate.cel.inGroups" (list "system:tenantgate:update-nodes" "system:tenantgate:delete-nodes" "system:tenantgate:trial") }}
-{{- /* proxy check asks whether the backstop answers. */}}
+{{- $guarded := include "tenantgate.cel.inGroups" (list "system:tenantgate:update-nodes" "system:tenantgate:delete-nodes" "system:tenantgate:trial") }}
+{{- /* proxy check asks whether each webhook answers. */}}
 {{- $probe := "has(request.name) && request.name == 'tenantgate-check' && request.dryRun" }}
 {{- $platform := include "tenantgate.cel.platform" . }}
-{{- $spared := printf "(request.userInfo.username.startsWith('system:serviceaccount:') || %s || %s)" $platform $judged }}
+{{- $spared := printf "(request.userInfo.username.startsWith('system:serviceaccount:') || %s || %s)" $platform $guarded }}
 
 {{- /*
 Each rule has a webhook that fails closed and one that fails open.
 The API server cannot tell a tenant's service account from a network plugin's, so on nodes both fail open,
-as do a platform's own components and the writes that the proxy has judged already.
+as do a platform's own components and the writes that the proxy has validated already.
 */}}
-{{- $onNodes := dict "Fail" (printf "!%s && !%s && !%s" $system $spared $administrator) "Ignore" (printf "!%s && (%s || %s)" $system $spared $probe) }}
-{{- $onNamespaces := dict "Fail" (printf "%s && !%s && !%s" $outsider $platform $administrator) "Ignore" (printf "%s && (%s || %s)" $outsider $platform $administrator) }}
+{{- $onNodes := dict "Fail" (printf "!%s && !%s && !%s" $system $spared $administrator) "Ignore" (printf "%s || !%s && %s" $probe $system $spared) }}
+{{- $onNamespaces := dict "Fail" (printf "%s && !%s && !%s" $outsider $platform $administrator) "Ignore" (printf "%s || %s && (%s || %s)" $probe $outsider $platform $administrator) }}
 {{- $suffixes := dict "Fail" "" "Ignore" "-fail-open" }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -73,7 +73,7 @@ webhooks:
       - {apiGroups: {{ toJson .apiGroups }}, apiVersions: ["*"], operations: ["*"], resources: {{ toJson .resources }}, scope: Namespaced}
       {{- end }}
   {{- end }}
-  {{- include "tenantgate.hook" (dict "root" $ "name" "tenants" "path" "tenants" "failurePolicy" "Ignore" "when" $outsider) | nindent 2 }}
+  {{- include "tenantgate.hook" (dict "root" $ "name" "tenants" "path" "tenants" "failurePolicy" "Ignore" "when" (printf "%s || %s" $probe $outsider)) | nindent 2 }}
     rules:
       - {apiGroups: [capsule.clastix.io], apiVersions: [v1beta2], operations: [CREATE, UPDATE, DELETE], resources: [tenants]}
   {{- $when := "has(oldObject.spec) && has(oldObject.spec.preventDeletion) && oldObject.spec.preventDeletion == true" }}

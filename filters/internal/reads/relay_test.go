@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 
 	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/fake"
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -43,8 +43,10 @@ func TestOnlyAnExactListThatStartsRightIsRelayed(t *testing.T) {
 			}
 			answer := httptest.NewRecorder()
 			err = NewServer(client, nil).Serve(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), Read{
-				Request: policy.Request{Verb: "list", GroupVersionResource: c.scope.Resource}, Scope: c.scope, Memory: tabOf(1 << 30), Spooled: tabOf(1 << 30),
-				Caller: access.Empty(access.Options{}).UserAccess(&user.DefaultInfo{Name: "ann"}),
+				Spool: func(int64) error { return nil },
+				Decision: policy.Decision{
+					Request: policy.Request{Verb: "list", GroupVersionResource: c.scope.Resource}, Scope: c.scope, Access: fake.Snapshot().UserAccess(fake.User("ann")),
+				},
 			})
 			if body := answer.Body.String(); err != nil || strings.Contains(body, "untouched") != c.relayed || strings.Contains(body, "the-node") != c.shown {
 				t.Errorf("got %s: %v", body, err)
