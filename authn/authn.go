@@ -22,10 +22,13 @@ import (
 // Credential is how a user logged in.
 type Credential struct {
 	// Token is set when the cluster itself accepts it, so that it can be forwarded as it is.
-	Token string
+	Token string `json:"-"`
 	// Recheck fails once the credential has expired or been revoked. An open watch calls it all the time.
-	Recheck func(context.Context) error
+	Recheck func(context.Context) error `json:"-"`
 }
+
+// String keeps the token out of logs.
+func (Credential) String() string { return "a credential" }
 
 // login is how an Authenticator's credential passes through the interface of k8s.io/apiserver.
 type login struct {

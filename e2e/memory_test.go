@@ -1,34 +1,42 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
-	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 )
 
 func TestWhoeverHoldsTheMostIsShed(t *testing.T) {
 	w := newWorld(t)
 	proxy := w.site.replica(t, "--memory-limit-bytes=150000000")
-	ann, ben := w.ann.via(proxy), w.ben.via(proxy)
+	ann, ben := w.ann.via(proxy).http1(), w.ben.via(proxy)
 	w.configMap("@b-1/c")
 	watch, upload := ben.watch(configMaps+"?watch=1").patiently(), ben.stall("{")
 	watch.expect("ADDED @b-1/c")
 
-	// Within her caps, these would hold twice the limit.
-	var uploads []<-chan int
-	ended := func() bool {
-		return slices.ContainsFunc(uploads, func(codes <-chan int) bool { return len(codes) > 0 })
+	// Within her caps, these would hold twice the limit. All are let in before any has sent much.
+	rest, send := make([]*io.PipeWriter, 150), sync.WaitGroup{}
+	var shed atomic.Int32
+	for i := range rest {
+		var body io.Reader
+		body, rest[i] = io.Pipe()
+		defer rest[i].Close()
+		go func() {
+			if response, err := ann.client.Post(proxy.URL+namespaces, "application/json", body); err == nil {
+				if _ = response.Body.Close(); response.StatusCode == http.StatusServiceUnavailable {
+					shed.Add(1)
+				}
+			}
+		}()
 	}
-	for body := strings.Repeat(" ", 2_000_000); len(uploads) < 150 && !ended(); {
-		uploads = append(uploads, ann.stall(body))
+	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 151)
+	for _, body := range rest {
+		send.Go(func() { _, _ = body.Write(make([]byte, 2_000_000)) })
 	}
-	becomes(t, patience, "one of hers has ended", ended, true)
-	for _, codes := range uploads {
-		if len(codes) > 0 {
-			equal(t, "its status", <-codes, 429)
-		}
-	}
+	becomes(t, patience, "some of hers have been ended", func() bool { return shed.Load() > 0 }, true)
 	contains(t, w.short(proxy.Log()), `tenantgate is short of memory, and takes no more from user \"@ann\"`)
 	ben.comesToSee(patience, nodes, "@n-b")
 	w.admin.label(namespaces+"/@b-1/configmaps/c", "a: b").succeeds()

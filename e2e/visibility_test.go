@@ -275,7 +275,7 @@ func TestWarmListCostsOneRequest(t *testing.T) {
 	for i := range groups {
 		groups[i] = fmt.Sprint("group-", i)
 	}
-	// After a change, reviews are kept only briefly, and the proxy samples the cluster's revision.
+	// After a change, reviews are kept only briefly, and the proxy samples the cluster's resourceVersion.
 	w.awaitResumable(proxy)
 	for _, ann := range []*actor{w.user("@ann").via(proxy), w.user("@ann", groups...).via(proxy)} {
 		before := proxy.Metric("tenantgate_upstream_requests_total")

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/tenantgate/tenantgate/authn"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/serving"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -29,7 +30,7 @@ func WithAuthentication(next http.Handler, a authenticator.Request) http.Handler
 		if u == nil {
 			u = &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}
 		} else {
-			serving.Authenticated(ctx)
+			serving.Authenticated(ctx, keyed.User(u.GetName()))
 			ctx = withCredential(ctx, credential)
 		}
 		entryOf(r).user = u.GetName()

@@ -50,7 +50,7 @@ func NewCluster(config *rest.Config, options Options) (_ *Cluster, err error) {
 	c.nodes = &nodewrite.Writer{Client: c.client, Guard: c.decider.Guard, Strip: options.StripProtectedKeys}
 	c.draining, c.drain = context.WithCancel(context.Background())
 	promauto.With(options.Registerer).NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "tenantgate_upstream_watches", Help: "Watches of the API server that feed filtered watches.",
+		Name: "tenantgate_upstream_watches", Help: "Watches of the API server behind filtered watches.",
 	}, c.reads.UpstreamWatches)
 	return c, nil
 }

@@ -2,6 +2,7 @@ package filters
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 )
 
 // WithDecision decides what to do with a request, from a snapshot of tenancy and the caller's own rights.
+// It answers a refusal itself. Any other decision is only kept by the filters that follow, and by Cluster.RoundTrip.
 func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		for {
@@ -19,6 +21,9 @@ func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 			decision, err := cluster.decide(r)
 			if entryOf(r).decision = decision; err != nil {
 				return err
+			}
+			if decision.Action == policy.Deny {
+				return forbidden(r, errors.New(decision.Reason))
 			}
 			// A right is lent by a recent snapshot. The reviews that took so long are cached the next time.
 			lends := decision.Action == policy.GuardNode || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
@@ -32,6 +37,9 @@ func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 
 func (c *Cluster) decide(r *http.Request) (policy.Decision, error) {
 	info, sent := infoOf(r), upstream.CredentialsFrom(r.Context())
+	if sent.Header == nil {
+		return policy.Decision{}, errors.New("filters.WithImpersonation must come before WithDecision")
+	}
 	u, _ := loginOf(r)
 	asked := info.attributes()
 	untouched := policy.Decision{Request: asked, Action: policy.Forward}

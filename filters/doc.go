@@ -10,7 +10,8 @@
 //
 // The filters after the decision each carry out one kind of it, and pass the rest on. The last hop sends what is left
 // through [Cluster.RoundTrip], which refuses any request that was not decided to be forwarded. So a chain that lacks
-// one of those filters shows nothing that is hidden.
+// WithFilteredReads or WithNodeGuard refuses their requests. One that lacks WithStreamRechecks lets a forwarded stream
+// outlast its caller's right, as the API server does.
 //
 // The first filters need no cluster, and can stand in front of any handler.
 package filters

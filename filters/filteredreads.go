@@ -27,7 +27,7 @@ func WithFilteredReads(next http.Handler, cluster *Cluster) http.Handler {
 
 func (c *Cluster) read(w http.ResponseWriter, r *http.Request, decision policy.Decision) error {
 	_, credential := loginOf(r)
-	err := c.reads.Serve(w, r, reads.Read{Decision: decision, Watch: c.decider.Watch(c.store, decision), Reauthenticate: credential.Recheck, Spool: spoolOf(r)})
+	err := c.reads.Serve(w, r, reads.Read{Decision: decision, Watch: c.decider.Watch(c.store, decision), Reauthenticate: credential.Recheck, Usage: usageOf(r)})
 	if event, ok := errors.AsType[reads.ErrorEvent](err); ok {
 		entryOf(r).ended(event.StatusError)
 		return nil

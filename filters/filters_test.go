@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/client-go/rest"
 
 	"github.com/tenantgate/tenantgate/internal/policy"
@@ -49,6 +50,20 @@ func TestOnlyWhatWasDecidedToBeForwardedIs(t *testing.T) {
 			lastHop.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &policy.Decision{Action: action})))
 		}), nodes).Code; code != want {
 			t.Errorf("%s: %d", action, code)
+		}
+	}
+}
+
+func TestFiltersInTheWrongOrderRefuse(t *testing.T) {
+	cluster, _ := NewCluster(&rest.Config{Host: "http://127.0.0.1:1"}, Options{})
+	nobody := authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) { return nil, false, nil })
+	login, last := func(next http.Handler) http.Handler { return WithAuthentication(next, nobody) }, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	for i, chain := range []http.Handler{
+		login(WithImpersonation(WithDecision(last, cluster), cluster)),
+		login(WithDecision(WithImpersonation(last, cluster), cluster)), WithImpersonation(WithDecision(login(last), cluster), cluster),
+	} {
+		if code := serve(chain, &url.URL{Path: "/api/v1/nodes"}).Code; (code == http.StatusOK) != (i == 0) {
+			t.Errorf("chain %d answers %d", i, code)
 		}
 	}
 }

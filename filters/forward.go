@@ -1,7 +1,6 @@
 package filters
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 	"k8s.io/streaming/pkg/httpstream"
 
@@ -21,10 +21,13 @@ import (
 // RoundTrip sends a request to the API server with the caller's own rights, if it was decided to be forwarded.
 // It is the Transport of an httputil.ReverseProxy, and ignores the host of the URL.
 func (c *Cluster) RoundTrip(r *http.Request) (*http.Response, error) {
-	decision, info := decisionOf(r), infoOf(r)
-	if decision.Action != policy.Forward && decision.Action != policy.Absent {
-		return nil, forbidden(r, errors.New(cmp.Or(decision.Reason, "tenantgate made no decision on this request")))
+	if decision := decisionOf(r); decision.Action != policy.Forward && decision.Action != policy.Absent {
+		if r.Body != nil {
+			_ = r.Body.Close()
+		}
+		return nil, apierrors.NewForbidden(decision.GroupResource(), decision.Name, errors.New("tenantgate did not decide to forward this request"))
 	}
+	info := infoOf(r)
 	out, anonymous := r.Clone(r.Context()), upstream.CredentialsFrom(r.Context()).User == nil
 	out.Host = ""
 	maps.DeleteFunc(out.Header, func(name string, _ []string) bool {

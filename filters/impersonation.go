@@ -25,6 +25,9 @@ import (
 func WithImpersonation(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		ctx, info := r.Context(), infoOf(r)
+		if _, ok := request.UserFrom(ctx); !ok {
+			return errors.New("filters.WithAuthentication must come before WithImpersonation")
+		}
 		u, credential := loginOf(r)
 		// With these, the API server's audit log names the client, under the ID that ours uses.
 		sent := upstream.Credentials{Token: credential.Token, Header: http.Header{
@@ -125,23 +128,4 @@ func (i *impersonator) recheck(r *http.Request) error {
 		}
 	}
 	return nil
-}
-
-// heldWriter discards an answer once it is held.
-type heldWriter struct {
-	http.ResponseWriter
-	held bool
-}
-
-func (w *heldWriter) WriteHeader(code int) {
-	if !w.held {
-		w.ResponseWriter.WriteHeader(code)
-	}
-}
-
-func (w *heldWriter) Write(data []byte) (int, error) {
-	if w.held {
-		return len(data), nil
-	}
-	return w.ResponseWriter.Write(data)
 }

@@ -22,7 +22,7 @@ var requestInfos = &request.RequestInfoFactory{
 	GrouplessAPIPrefixes: sets.NewString("api"),
 }
 
-// WithRequestInfo classifies a request, and gives it an audit ID. It comes before all other filters.
+// WithRequestInfo classifies a request, and gives it an audit ID. It comes before all other filters, which panic without it.
 // The trusted proxies are those whose X-Forwarded-For is believed.
 func WithRequestInfo(next http.Handler, limits Limits, trustedProxies []netip.Prefix) http.Handler {
 	limits = limits.WithDefaults()

@@ -13,17 +13,17 @@ const errorWriteTime = 5 * time.Second
 func WithTimeout(next http.Handler, limits Limits) http.Handler {
 	timeout := limits.WithDefaults().RequestTimeout
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if infoOf(r).isStream() {
+		info, deadline, response := infoOf(r), time.Now().Add(timeout), http.NewResponseController(w)
+		if r.ContentLength != 0 && !info.isProxied() {
+			_ = response.SetReadDeadline(deadline)
+		}
+		if info.isStream() {
 			next.ServeHTTP(w, r)
 			return
 		}
-		deadline, response := time.Now().Add(timeout), http.NewResponseController(w)
 		ctx, cancel := context.WithDeadline(r.Context(), deadline)
 		defer cancel()
 		_ = response.SetWriteDeadline(deadline.Add(errorWriteTime))
-		if r.ContentLength != 0 {
-			_ = response.SetReadDeadline(deadline)
-		}
 		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
 	"github.com/tenantgate/tenantgate/filters/internal/limit"
@@ -31,17 +33,17 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 		if info.isWatch() {
 			out.timeout = limits.WatchWriteTimeout
 		}
-		place, spool := open.Hold(account), lists.Hold(account)
+		place, used := open.Hold(account), &usage{spool: lists.Hold(account)}
 		if err := place.Set(1); err != nil {
 			return err
 		}
 		defer place.Release()
-		defer spool.Release()
+		defer used.spool.Release()
 
-		ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), spoolKey{}, spool))
+		ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), usageKey{}, used))
 		defer cancel(nil)
 		r = r.WithContext(ctx)
-		done, err := memory.Admit(account.Party(), sheddable(out, r, cancel))
+		done, err := memory.Admit(account.Party(), sheddable(out, r, used, cancel))
 		if err != nil {
 			return err
 		}
@@ -74,17 +76,21 @@ func accountOf(r *http.Request, store *tenancy.Store) limit.Account {
 }
 
 // sheddable describes a request to the memory guard.
-func sheddable(w *deadlineWriter, r *http.Request, cancel context.CancelCauseFunc) *limit.Request {
-	// Parsed, two KiB of selectors or of header lines take about as much as an idle watch.
-	size, stream, uploads, e := int(headerSize(r)>>11), infoOf(r).isStream(), r.ContentLength != 0, entryOf(r)
+func sheddable(w *deadlineWriter, r *http.Request, used *usage, cancel context.CancelCauseFunc) *limit.Request {
+	// An idle watch takes about as much as 2 KiB of selectors or header lines once parsed, or 16 KiB of a body.
+	size, stream, uploads, e := int(headerSize(r)>>11+min(max(0, r.ContentLength), 4<<20)>>14), infoOf(r).isStream(), r.ContentLength != 0, entryOf(r)
 	return &limit.Request{
 		Weight: func() int {
-			if stream && !uploads && !w.writing.Load() {
+			if stream && !uploads && !w.writing.Load() && !used.ownStream.Load() {
 				return size + 1
 			}
 			return size + limit.Busy
 		},
 		End: func(cause error) {
+			if r.Method != http.MethodGet {
+				// After a 429, a client would send again a write that may have been made.
+				cause = apierrors.NewServiceUnavailable(cause.Error())
+			}
 			e.ended(cause)
 			cancel(cause)
 			// A cancelled context does not reach a handler that waits for its client.
@@ -99,12 +105,29 @@ func sheddable(w *deadlineWriter, r *http.Request, cancel context.CancelCauseFun
 	}
 }
 
-type spoolKey struct{}
+// usage is what a filtered read tells the limits.
+type usage struct {
+	spool     *limit.Hold
+	ownStream atomic.Bool
+}
 
-// spoolOf returns the function that is told how much of a list is held.
-func spoolOf(r *http.Request) func(bytes int64) error {
-	if hold, ok := r.Context().Value(spoolKey{}).(*limit.Hold); ok {
-		return hold.Set
+type usageKey struct{}
+
+// usageOf returns nil where there are no limits, which takes no note.
+func usageOf(r *http.Request) *usage {
+	used, _ := r.Context().Value(usageKey{}).(*usage)
+	return used
+}
+
+func (u *usage) Spool(bytes int64) error {
+	if u == nil {
+		return nil
 	}
-	return func(int64) error { return nil }
+	return u.spool.Set(bytes)
+}
+
+func (u *usage) OwnStream() {
+	if u != nil {
+		u.ownStream.Store(true)
+	}
 }

@@ -23,6 +23,8 @@ type Options struct {
 	// Authentication configures the built-in logins. Its TrustedProxies hold for the client's address with any Authenticator.
 	Authentication authn.Options
 	// Authenticator, if set, takes the place of the built-in logins, under the rules of authn.Authenticate.
+	// It must delete any credential that it reads from a header other than Authorization, or that would be forwarded.
+	// If it holds an authn.Authenticator, running that is up to you.
 	Authenticator authenticator.Request
 	// AllowedOrigins are patterns of the origins that browsers may call from.
 	AllowedOrigins []string

@@ -34,7 +34,7 @@ func (f *serveFlags) addLimitFlags(group *pflag.FlagSet) (names []string) {
 const priorityAndFairness = "the API server's priority and fairness, and the chart's flowControl values"
 
 // retiredFlags are still accepted, and do nothing. Each is given with what does its job now.
-var retiredFlags = map[string]string{
+var retiredFlags = map[string]string{ //nolint:gosec // Names of flags.
 	"max-memory-bytes-per-user":   "--memory-limit-bytes",
 	"fair-requests-per-user":      priorityAndFairness,
 	"sustained-requests-per-user": priorityAndFairness,

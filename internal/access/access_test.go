@@ -57,7 +57,7 @@ func TestCoverMissesNothingAndIsExactWhenItSaysSo(t *testing.T) {
 }
 
 // After any edits, a snapshot answers as one built afresh would, earlier ones are as they were,
-// and whoever's view changed is told so.
+// and whoever's seen changed is told so.
 func TestEditsEqualARebuild(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -65,7 +65,7 @@ func TestEditsEqualARebuild(t *testing.T) {
 		&user.DefaultInfo{Name: "ann", Groups: []string{"dev"}}, &user.DefaultInfo{Name: "ben"},
 		&user.DefaultInfo{Name: "system:serviceaccount:n1:robot", Groups: []string{"system:serviceaccounts:n1"}},
 	}
-	view := func(s *Snapshot, u user.Info) string {
+	seen := func(s *Snapshot, u user.Info) string {
 		who := s.UserAccess(u)
 		nodes, granted := who.Grant(Nodes, List)
 		return fmt.Sprint(who.Namespaces(), nodes, granted, who.TenantUser())
@@ -85,7 +85,7 @@ func TestEditsEqualARebuild(t *testing.T) {
 		latest[edit.GetKind()+edit.GetNamespace()+edit.GetName()] = edit
 		var before []string
 		for _, u := range users {
-			before = append(before, view(snapshot, u))
+			before = append(before, seen(snapshot, u))
 		}
 		next, rebuilt := snapshot.With(edit), Empty(Options{})
 		for _, o := range latest {
@@ -93,8 +93,8 @@ func TestEditsEqualARebuild(t *testing.T) {
 		}
 		for i, u := range users {
 			changed := next.UserAccess(u).NamespacesChanged(nil).After(snapshot.UserAccess(u).NamespacesChanged(nil))
-			if now := view(next, u); now != view(rebuilt, u) || view(snapshot, u) != before[i] || now != before[i] && !changed {
-				t.Fatalf("after %v, %s sees %s (rebuilt: %s, before: %s, told: %t)", edit.Object, u.GetName(), now, view(rebuilt, u), before[i], changed)
+			if now := seen(next, u); now != seen(rebuilt, u) || seen(snapshot, u) != before[i] || now != before[i] && !changed {
+				t.Fatalf("after %v, %s sees %s (rebuilt: %s, before: %s, told: %t)", edit.Object, u.GetName(), now, seen(rebuilt, u), before[i], changed)
 			}
 		}
 		snapshot = next

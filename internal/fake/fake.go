@@ -99,13 +99,18 @@ func Decode[T any](text string) *T {
 }
 
 // Reviews answers SubjectAccessReviews, and counts them.
-type Reviews struct{ Count atomic.Int32 }
+type Reviews struct {
+	Count atomic.Int32
+	// Denied is a namespace in which an authorizer other than RBAC refuses everything.
+	Denied string
+}
 
 // Create goes by the rights above.
 func (r *Reviews) Create(_ context.Context, review *authorizationv1.SubjectAccessReview, _ metav1.CreateOptions) (*authorizationv1.SubjectAccessReview, error) {
 	r.Count.Add(1)
 	a := review.Spec.ResourceAttributes
-	review.Status.Allowed = regexp.MustCompile("^(" + rights[review.Spec.User] + ")$").MatchString(a.Verb + " " + a.Resource + " " + a.Namespace)
+	review.Status.Allowed = (r.Denied == "" || a.Namespace != r.Denied) &&
+		regexp.MustCompile("^("+rights[review.Spec.User]+")$").MatchString(a.Verb+" "+a.Resource+" "+a.Namespace)
 	return review, nil
 }
 

@@ -17,6 +17,7 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 )
 
 const (
@@ -33,6 +34,8 @@ const (
 type Authorizer struct {
 	client  authorizationclient.SubjectAccessReviewInterface
 	flights singleflight.Group
+	// users keeps one from filling the queue that all our reviews share at the API server.
+	users *keyed.Semaphore
 
 	mu      sync.RWMutex
 	answers map[access.Key]answer
@@ -61,7 +64,7 @@ func (a answer) expires(changed time.Time) time.Time {
 
 // NewAuthorizer does no I/O.
 func NewAuthorizer(client authorizationclient.SubjectAccessReviewInterface) *Authorizer {
-	return &Authorizer{client: client, answers: map[access.Key]answer{}}
+	return &Authorizer{client: client, users: &keyed.Semaphore{Size: 2 * parallelReviews}, answers: map[access.Key]answer{}}
 }
 
 // Allowed reports whether the caller's own rights allow the request.
@@ -154,11 +157,15 @@ func (r *Authorizer) askOnce(ctx context.Context, u user.Info, request Request, 
 }
 
 func (r *Authorizer) ask(ctx context.Context, u user.Info, request Request, q access.Key) (answer, error) {
+	release, err := r.users.Acquire(ctx, keyed.User(u.GetName()))
+	if err != nil {
+		return answer{}, apierrors.NewServiceUnavailable("tenantgate cannot check the caller's rights: too many of their requests are waiting for that")
+	}
+	defer release()
 	// An answer that took longer would have expired already.
 	ctx, cancel := context.WithTimeout(ctx, reviewTTL)
 	defer cancel()
 	a := answer{asked: time.Now()}
-	var err error
 	if a.allowed, err = r.Ask(ctx, u, request); err != nil {
 		return answer{}, err
 	}

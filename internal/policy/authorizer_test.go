@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/fake"
 )
 
 // slowAuthorizer takes a moment to let Ann list in the namespace "a".
@@ -73,6 +75,24 @@ func TestACallerWhoLeavesFailsNoOther(t *testing.T) {
 		synctest.Wait()
 		if allowed, err := ask(t.Context()); !allowed || err != nil {
 			t.Errorf("got %t, %v", allowed, err)
+		}
+	})
+}
+func TestOneUsersReviewsMakeNobodyElseWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster, snapshot := &slowAuthorizer{}, access.Empty(access.Options{})
+		authorizer := NewAuthorizer(cluster)
+		var flood sync.WaitGroup
+		defer flood.Wait()
+		for i := range 100 {
+			flood.Go(func() {
+				_, _ = authorizer.Allowed(t.Context(), snapshot.UserAccess(fake.User(fmt.Sprint(fake.Robot, i))), Request{Verb: "list"})
+			})
+		}
+		synctest.Wait()
+		began, open := time.Now(), cluster.asked.Load()
+		if allowed, err := authorizer.Allowed(t.Context(), snapshot.UserAccess(fake.User("ann")), Request{Verb: "list", Namespace: "a"}); !allowed || open != 16 || time.Since(began) != 10*time.Millisecond {
+			t.Errorf("beside %d of theirs, hers took %s: %v", open, time.Since(began), err)
 		}
 	})
 }

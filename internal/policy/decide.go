@@ -215,7 +215,7 @@ func (d Decider) namespaceWrite(ctx context.Context, who *access.UserAccess, r R
 }
 
 func (d Decider) nodeWrite(ctx context.Context, who *access.UserAccess, r Request) (Decision, error) {
-	decision := Decision{Action: GuardNode, Reason: "the node guard judges the outcome"}
+	decision := Decision{Action: GuardNode, Reason: "the node guard validates the outcome"}
 	switch {
 	case r.Subresource != "":
 	case r.Verb == "update" || r.Verb == "patch":

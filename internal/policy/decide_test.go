@@ -147,5 +147,12 @@ func TestAnOpenWatchReviewsANamespaceOnlyForACause(t *testing.T) {
 		})
 		costs("the API server may have been behind that change", 1, func() { time.Sleep(settleTime) })
 		costs("then it is settled", 0, func() { time.Sleep(settleTime) })
+
+		reviews.Denied = "a-1"
+		time.Sleep(reviewTTL)
+		shown, _ := open.Shows(t.Context(), "a-1", "web", nil)
+		if decision, err := open.Redecide(t.Context()); shown || describe(decision) != "filter a-2" {
+			t.Errorf("once another authorizer refuses, her pod is shown: %t, and the decision is %q: %v", shown, describe(decision), err)
+		}
 	})
 }

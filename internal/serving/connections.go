@@ -28,8 +28,9 @@ type guardedListener struct {
 	net.Listener
 	maxConnections, maxUnauthenticated, maxBytes int
 
-	mu   sync.Mutex
-	open int
+	mu sync.Mutex
+	// users has every open connection, with whoever last logged in on it.
+	users map[*guardedConn]string
 	// unauthenticated has when each such connection came, or last finished a request. idle has the same for the others, while they have none.
 	unauthenticated, idle map[*guardedConn]time.Time
 	// held has the bytes that each has sent since it was last idle, until a request of it is authenticated.
@@ -79,7 +80,7 @@ func guard(server *http.Server, inner net.Listener, memoryLimit int64) *guardedL
 	})
 	return &guardedListener{
 		Listener: inner, maxConnections: connections, maxUnauthenticated: maxUnauthenticated, maxBytes: maxUnauthenticatedBytes,
-		unauthenticated: map[*guardedConn]time.Time{}, idle: map[*guardedConn]time.Time{}, held: map[*guardedConn]int{},
+		users: map[*guardedConn]string{}, unauthenticated: map[*guardedConn]time.Time{}, idle: map[*guardedConn]time.Time{}, held: map[*guardedConn]int{},
 	}
 }
 
@@ -92,44 +93,49 @@ func unwrap(c net.Conn) *guardedConn {
 }
 
 // Authenticated says that a request has a login, whose own limits hold from here on.
-func Authenticated(ctx context.Context) {
+func Authenticated(ctx context.Context, user string) {
 	if c, ok := ctx.Value(connKey{}).(*guardedConn); ok && !c.exempt.Swap(true) {
 		c.listener.mu.Lock()
 		defer c.listener.mu.Unlock()
-		c.listener.forget(c)
+		if c.listener.forget(c); !c.closed {
+			c.listener.users[c] = user
+		}
 	}
 }
 
 func (l *guardedListener) Accept() (net.Conn, error) {
-	for {
-		inner, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		if c := (&guardedConn{Conn: inner, listener: l}); l.admit(c) {
-			return c, nil
-		}
-		_ = inner.Close()
+	inner, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
 	}
-}
-
-// admit fails only if every connection is serving someone who has logged in.
-func (l *guardedListener) admit(c *guardedConn) bool {
+	c := &guardedConn{Conn: inner, listener: l}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open >= l.maxConnections || len(l.unauthenticated) >= l.maxUnauthenticated {
-		spare := l.unauthenticated
-		// The last few are most likely honest clients that are about to log in.
-		if len(spare) <= l.maxConnections/16 && len(spare) < l.maxUnauthenticated && len(l.idle) > 0 {
-			spare = l.idle
-		}
-		if len(spare) == 0 {
-			return false
-		}
-		_ = slices.MinFunc(slices.Collect(maps.Keys(spare)), func(a, b *guardedConn) int { return spare[a].Compare(spare[b]) }).close()
+	if len(l.users) >= l.maxConnections || len(l.unauthenticated) >= l.maxUnauthenticated {
+		_ = l.spare().close()
 	}
-	l.open, l.unauthenticated[c] = l.open+1, time.Now()
-	return true
+	l.users[c], l.unauthenticated[c] = "", time.Now()
+	return c, nil
+}
+
+// spare returns the connection that will be missed least.
+func (l *guardedListener) spare() *guardedConn {
+	oldest := func(since map[*guardedConn]time.Time) *guardedConn {
+		return slices.MinFunc(slices.Collect(maps.Keys(since)), func(a, b *guardedConn) int { return since[a].Compare(since[b]) })
+	}
+	// The last few with no login are most likely honest clients that are about to send one.
+	if waiting := len(l.unauthenticated); waiting > l.maxConnections/16 || waiting >= l.maxUnauthenticated {
+		return oldest(l.unauthenticated)
+	}
+	if len(l.idle) > 0 {
+		return oldest(l.idle)
+	}
+	counts := map[string]int{}
+	for _, user := range l.users {
+		counts[user]++
+	}
+	counts[""] = 0
+	return slices.MaxFunc(slices.Collect(maps.Keys(l.users)), func(a, b *guardedConn) int { return counts[l.users[a]] - counts[l.users[b]] })
 }
 
 func (l *guardedListener) release(c *guardedConn) {
@@ -191,10 +197,8 @@ func (c *guardedConn) Close() error {
 }
 
 func (c *guardedConn) close() error {
-	if !c.closed {
-		c.closed = true
-		c.listener.open--
-	}
+	c.closed = true
+	delete(c.listener.users, c)
 	delete(c.listener.idle, c)
 	c.listener.forget(c)
 	return c.Conn.Close()

@@ -2,6 +2,7 @@ package serving
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -21,12 +22,12 @@ func guarded(t *testing.T, connections, bytes int) (dial func(sent string) clien
 	server := httptest.NewUnstartedServer(nil)
 	server.Config = newHTTPServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/login" {
-			Authenticated(r.Context())
+			Authenticated(r.Context(), "user "+r.URL.RawQuery)
 			_, _ = io.Copy(io.Discard, r.Body)
 		}
 	}))
 	listener := guard(server.Config, server.Listener, 0)
-	listener.maxConnections, listener.maxUnauthenticated, listener.maxBytes, server.Listener = 2*connections, connections, bytes, listener
+	listener.maxConnections, listener.maxUnauthenticated, listener.maxBytes, server.Listener = 16, connections, bytes, listener
 	server.Start()
 	t.Cleanup(server.Close)
 	return func(sent string) client {
@@ -90,15 +91,36 @@ func TestHeadersAreBoundedAsTheyAreRead(t *testing.T) {
 	dial(begun).gets(strings.Repeat("a: b\r\n", 10_000)+"\r\n", 200)
 }
 
-func TestAnIdleConnectionMakesRoomButNotABusyOne(t *testing.T) {
-	dial := guarded(t, 1, 1<<20)
+func TestAFullListenerMakesRoom(t *testing.T) {
+	dial := guarded(t, 10, 1<<20)
 	// The server says to go on once the handler reads the body.
-	const upload = "POST /login HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n"
-	idle := dial("").gets(login, 200)
-	first := dial("").gets(upload, 100)
-	second := dial("").gets(upload, 100)
+	upload := func(user string) client {
+		return dial("").gets("POST /login?"+user+" HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", 100)
+	}
+	idle, older, newer := dial("").gets(login, 200), dial(begun), dial(begun)
+	var light []client
+	for i := range 11 {
+		light = append(light, upload(fmt.Sprint(i)))
+	}
+	heavy := []client{upload("heavy"), upload("heavy")}
+
+	light = append(light, upload("a"))
+	older.gets("", 0)
+	light = append(light, upload("b"))
 	idle.gets("", 0)
-	dial("").gets(login, 0)
-	first.gets("x", 200)
-	second.gets("x", 200)
+	light = append(light, upload("c"))
+	newer.gets("\r\n", 200)
+	for _, c := range light {
+		c.gets("x", 200)
+	}
+	answered := 0
+	for _, c := range heavy {
+		_, _ = io.WriteString(c, "x")
+		if n, _ := c.Read(make([]byte, 1)); n > 0 {
+			answered++
+		}
+	}
+	if answered != 1 {
+		t.Errorf("%d of the heaviest user's two connections are left", answered)
+	}
 }

@@ -1,4 +1,4 @@
-{{/* A priority level, and the FlowSchema that sends some subjects to it. Takes (list root name shares precedence subjects). */}}
+{{/* Takes (list root name shares). */}}
 {{- define "tenantgate.priorityLevel" }}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
@@ -12,6 +12,10 @@ spec:
     nominalConcurrencyShares: {{ index . 2 | int }}
     lendablePercent: 50
     limitResponse: {type: Queue, queuing: {queues: 128, handSize: 6, queueLengthLimit: 50}}
+{{- end }}
+
+{{/* Takes (list root name level precedence subjects resource). */}}
+{{- define "tenantgate.flowSchema" }}
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
@@ -19,24 +23,29 @@ metadata:
   name: {{ index . 1 }}
   labels: {{- include "tenantgate.labels" (first .) | nindent 4 }}
 spec:
-  priorityLevelConfiguration: {name: {{ index . 1 | quote }}}
+  priorityLevelConfiguration: {name: {{ index . 2 | quote }}}
   matchingPrecedence: {{ index . 3 }}
   distinguisherMethod: {type: ByUser}
   rules:
     - subjects: {{ toJson (index . 4) }}
-      resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}]
+      resourceRules: [{verbs: ["*"], apiGroups: ["*"], resources: [{{ index . 5 | quote }}], namespaces: ["*"], clusterScope: true}]
+      {{- if eq (index . 5) "*" }}
       nonResourceRules: [{verbs: ["*"], nonResourceURLs: ["*"]}]
+      {{- end }}
 {{- end }}
 
 {{- $name := include "tenantgate.name" . }}
 {{- $values := default dict .Values.flowControl }}
-{{- /* Both come after kube-system's service accounts, at 900, and before all others, at 9000. */}}
+{{- /* All come after kube-system's service accounts, at 900, and before all others, at 9000. */}}
 {{- if dig "enabled" true $values }}
 {{- $own := list (dict "kind" "User" "user" (dict "name" "system:tenantgate:shared-watch")) }}
 {{- range list $name (printf "%s-webhook" $name) }}
 {{- $own = append $own (dict "kind" "ServiceAccount" "serviceAccount" (dict "namespace" $.Release.Namespace "name" .)) }}
 {{- end }}
-{{- include "tenantgate.priorityLevel" (list . $name (dig "shares" 30 $values) 1000 $own) }}
+{{- include "tenantgate.priorityLevel" (list . $name (dig "shares" 30 $values)) }}
+{{- include "tenantgate.flowSchema" (list . $name $name 1000 $own "*") }}
+{{- /* Tenants can cause many access reviews. In a flow of their own, those hold up no login and no informer. */}}
+{{- include "tenantgate.flowSchema" (list . (printf "%s-access-reviews" $name) $name 990 $own "subjectaccessreviews") }}
 {{- end }}
 
 {{- $tenants := list }}
@@ -44,5 +53,7 @@ spec:
 {{- $tenants = append $tenants (dict "kind" "Group" "group" (dict "name" .)) }}
 {{- end }}
 {{- if $tenants }}
-{{- include "tenantgate.priorityLevel" (list . (printf "%s-tenants" $name) (dig "tenants" "shares" 50 $values) 8000 $tenants) }}
+{{- $level := printf "%s-tenants" $name }}
+{{- include "tenantgate.priorityLevel" (list . $level (dig "tenants" "shares" 50 $values)) }}
+{{- include "tenantgate.flowSchema" (list . $level $level 8000 $tenants "*") }}
 {{- end }}

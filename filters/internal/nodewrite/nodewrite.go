@@ -108,7 +108,7 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 
 func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, http.Header, error) {
 	request.Header = withHeader(request.Header, "Accept", runtime.ContentTypeJSON)
-	response, err := a.Client.Do(ctx, request)
+	response, err := a.Client.Do(ctx, request) //nolint:bodyclose // ReadBody does.
 	if err != nil {
 		return nil, nil, err
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // Another's webhook, such as Capsule's, may refuse the dry run for the very keys that we would strip. Then we work out
@@ -39,7 +40,9 @@ func (a *attempt) stripFirst(patchType types.PatchType) bool {
 	if data, err := a.predict(patchType); err != nil || next.UnmarshalJSON(data) != nil {
 		return false
 	}
-	dropped, request, err := a.Guard.Validate(a.Access.Snapshot, a.old, next).Protected, a.Original, error(nil)
+	var request upstream.Request
+	var err error
+	dropped := a.Guard.Validate(a.Access.Snapshot, a.old, next).Protected
 	if patchType == types.ApplyYAMLPatchType {
 		request, err = a.strippedApply(dropped)
 	} else {

@@ -78,7 +78,7 @@ func (p *pager) readInOrder(ctx context.Context) error {
 		}
 	}()
 	query, exact := p.selectors(p.scope)
-	// AllNamespaces namespaces, each request's path says the rest.
+	// Across namespaces, each request's path says the rest.
 	exact = exact || p.scope.AllNamespaces
 	if chunk := p.limit + 1; p.limit > 0 {
 		if !exact {

@@ -46,8 +46,15 @@ type Read struct {
 	// Watch and Reauthenticate say what the caller of an open watch may see now, and whether their login still holds.
 	Watch          *policy.Watch
 	Reauthenticate func(context.Context) error
-	// Spool is told how much is held of a list until it is complete.
-	Spool func(bytes int64) error
+	Usage
+}
+
+// Usage is told what a read holds beyond the usual.
+type Usage interface {
+	// Spool takes how much of a list is held until it is complete, and may refuse that.
+	Spool(bytes int64) error
+	// OwnStream says that a watch has an upstream watch to itself.
+	OwnStream()
 }
 
 // read is a Read with its options parsed.

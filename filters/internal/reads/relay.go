@@ -56,7 +56,7 @@ func (rd *read) relay(w http.ResponseWriter, r *http.Request) (answered bool, er
 		if rd.Scope.Admits(first.Namespace, first.Name, first.Labels) {
 			return errHeadRead
 		}
-		return errors.New("not of this view")
+		return errors.New("not of this scope")
 	})
 	// Later pages need a token of our own.
 	if err != nil && !errors.Is(err, errHeadRead) || head.ResourceVersion == "" || head.Continue != "" {

@@ -28,8 +28,8 @@ func TestOnlyAnExactListThatStartsRightIsRelayed(t *testing.T) {
 		"an exact selector":          {exact, "a", true, true},
 		"which the server ignored":   {exact, "b", false, false},
 		"a kind that may ignore one": {policy.Scope{Resource: access.Tenants, Selection: exact.Selection}, "a", false, true},
-		"a view across namespaces":   {policy.Scope{Resource: access.Nodes, AllNamespaces: true, Selection: exact.Selection}, "a", false, false},
-		"an empty view":              {policy.Scope{Resource: access.Nodes}, "a", false, false},
+		"a scope across namespaces":  {policy.Scope{Resource: access.Nodes, AllNamespaces: true, Selection: exact.Selection}, "a", false, false},
+		"an empty scope":             {policy.Scope{Resource: access.Nodes}, "a", false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -43,7 +43,7 @@ func TestOnlyAnExactListThatStartsRightIsRelayed(t *testing.T) {
 			}
 			answer := httptest.NewRecorder()
 			err = NewServer(client, nil).Serve(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), Read{
-				Spool: func(int64) error { return nil },
+				Usage: unlimited{},
 				Decision: policy.Decision{
 					Request: policy.Request{Verb: "list", GroupVersionResource: c.scope.Resource}, Scope: c.scope, Access: fake.Snapshot().UserAccess(fake.User("ann")),
 				},
@@ -54,3 +54,8 @@ func TestOnlyAnExactListThatStartsRightIsRelayed(t *testing.T) {
 		})
 	}
 }
+
+type unlimited struct{}
+
+func (unlimited) Spool(int64) error { return nil }
+func (unlimited) OwnStream()        {}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/policy"
@@ -85,7 +86,7 @@ func (ws *watchServer) start(ctx context.Context) error {
 			return errCannotResume()
 		}
 		// The API server may still have the events after a version that it can no longer list.
-		if err = ws.resume(ctx, shared); err != nil && shared {
+		if err = ws.resume(ctx, shared); shared && cannotList(err) {
 			err = ws.resume(ctx, false)
 		}
 		return cmp.Or(err, ctx.Err())
@@ -106,6 +107,11 @@ func (ws *watchServer) start(ctx context.Context) error {
 		return ws.sendBookmark(p.head.Shape, true)
 	}
 	return nil
+}
+
+// cannotList reports a version that is too old or yet to come, or an API that takes none. An overload is none of those.
+func cannotList(err error) bool {
+	return apierrors.IsResourceExpired(err) || storage.IsTooLargeResourceVersion(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }
 
 // resume finds out what the client holds, if that is needed.
@@ -134,6 +140,7 @@ func (ws *watchServer) subscribe(ctx context.Context) error {
 	s.Path, s.Query, s.Lend = upstream.Path(ws.scope.Resource, ws.scope.Namespace), url.Values{}, ws.reader()
 	if !ws.shared {
 		s.Query, _ = ws.selectors(ws.scope)
+		ws.OwnStream()
 	}
 	if s.accept = ws.format.Ask(false, s.Query); ws.scope.AllNamespaces {
 		s.namespaces = ws.scope.Namespaces

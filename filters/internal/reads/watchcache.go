@@ -102,6 +102,18 @@ func (c *watchCache) remember(event *codec.Event) {
 	}
 }
 
+// reached returns how far the cache has come, or zero until the API server has answered.
+func (c *watchCache) reached() resourceVersion {
+	select {
+	case <-c.ready:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return max(c.from, c.head)
+	default:
+		return 0
+	}
+}
+
 func (c *watchCache) end(err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -117,3 +117,16 @@ func TestAnothersResourceVersionCostsNobodyTheirWatch(t *testing.T) {
 		t.Errorf("the one whose version it was is told %v", err)
 	}
 }
+
+func TestNobodyMovesToACacheThatIsBehind(t *testing.T) {
+	key := cacheKey{path: "/pods"}
+	older, newer := testCache(key, 1), testCache(key, 5)
+	caches := &watchCaches{shared: map[cacheKey][]*watchCache{key: {older, newer}}}
+	stays, w := older.join(1, nil), newer.join(5, nil)
+	close(newer.ready)
+	for i, step := range []func(){func() {}, func() { close(older.ready) }, func() { _ = older.add(written("a", 4, 1)) }, func() { _ = older.add(written("a", 5, 1)) }} {
+		if step(); (caches.caughtUp(w, 5) != nil) != (i == 3) || caches.caughtUp(stays, 5) != nil {
+			t.Errorf("the wrong watcher moves at step %d", i)
+		}
+	}
+}

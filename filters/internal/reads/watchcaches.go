@@ -105,10 +105,11 @@ func (cs *watchCaches) close(c *watchCache) {
 	}
 }
 
-// caughtUp returns a watcher of an older cache, if one has the events after a resourceVersion.
+// caughtUp returns a watcher of an older cache, if one has the events after a resourceVersion and is not behind.
 func (cs *watchCaches) caughtUp(w *watcher, at resourceVersion) *watcher {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	caches := cs.shared[w.cache.key]
-	return joinOldest(caches[:max(0, slices.Index(caches, w.cache))], at, w.namespaces)
+	caches, reached := cs.shared[w.cache.key], w.cache.reached()
+	older := slices.Clone(caches[:max(0, slices.Index(caches, w.cache))])
+	return joinOldest(slices.DeleteFunc(older, func(c *watchCache) bool { return c.reached() < max(1, reached) }), at, w.namespaces)
 }
