@@ -63,6 +63,6 @@ func TestDeepYAMLIsRefused(t *testing.T) {
 func TestTheCollectorStaysUnderTheContainersLimit(t *testing.T) {
 	w := newWorld(t)
 	const goal = "go_gc_gomemlimit_bytes"
-	equal(t, "with the chart's 2 GiB, in MiB", int(w.site.proxy.Metric(goal))>>20, 1638)
+	equal(t, "with the chart's 1 GiB, in MiB", int(w.site.proxy.Metric(goal))>>20, 819)
 	equal(t, "with another limit", w.site.replica(t, "--memory-limit-bytes=1000000000").Metric(goal), 800_000_000)
 }

@@ -103,13 +103,15 @@ func TestResuming(t *testing.T) {
 	w.namespace("@a-3", "@a")
 	w.ann.awaitRight("watch", "configmaps", "@a-3")
 	w.ann.watch(spaces).expect("ADDED @a-3")
+	w.namespace("@b-1", "@a")
 	w.admin.patch(tenants+"/@a", `{spec: {nodeSelector: {pool: "@b"}}}`).succeeds()
 	for _, ann := range []*actor{w.ann, w.ann.via(stripping)} {
 		ann.comesToSee(promise, nodes, "@n-b")
-		ann.sees(configMaps, "@a-1/missed")
+		ann.comesToSee(promise, configMaps, "@a-1/missed @b-1/hidden")
 		ann.watch(maps).expect("ERROR 410", "END")
 		ann.watch(pool).expect("ERROR 410", "END")
 	}
+	w.namespace("@b-1", "@b")
 	// A replica cannot know what changed before it started.
 	pool = from(nodes)
 	w.admin.label(nodes+"/@n-b", "later: change").succeeds()
@@ -117,6 +119,7 @@ func TestResuming(t *testing.T) {
 	w.ann.watch(pool).expect("MODIFIED @n-b")
 
 	// A client that gains the whole kind lacks the rest of it.
+	w.awaitResumable(w.site.proxy)
 	maps = from(configMaps)
 	open := w.ann.watch(maps)
 	right := w.grant(w.ann, `{apiGroups: [""], resources: [configmaps], verbs: [list, watch]}`)

@@ -46,9 +46,9 @@ func NewCluster(config *rest.Config, options Options) (_ *Cluster, err error) {
 	c.store = access.Open(c.tenancy)
 	c.decider = policy.NewDecider(c.clients.Typed)
 	c.decider.Guard = policy.NodeGuard{OpenKubernetesKeys: options.AllowKubernetesKeys, OpenSharedNodes: options.AllowSharedNodeChanges}
-	c.reads = reads.NewServer(c.client, c.store)
-	c.nodes = &nodewrite.Writer{Client: c.client, Guard: c.decider.Guard, Strip: options.StripProtectedKeys}
 	c.draining, c.drain = context.WithCancel(context.Background())
+	c.reads = reads.NewServer(c.client, c.store, c.decider.Authorizer, c.draining.Done())
+	c.nodes = &nodewrite.Writer{Client: c.client, Guard: c.decider.Guard, Strip: options.StripProtectedKeys}
 	promauto.With(options.Registerer).NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tenantgate_upstream_watches", Help: "Watches of the API server behind filtered watches.",
 	}, c.reads.UpstreamWatches)
@@ -71,5 +71,5 @@ func (c *Cluster) Config() *rest.Config { return c.client.OwnConfig() }
 // Tenancy returns the store that decisions are made from.
 func (c *Cluster) Tenancy() *tenancy.Store { return c.tenancy }
 
-// Drain ends all watches, now and from now on, so that their clients move to another replica.
+// Drain ends all watches, now and from now on, so that their clients move to another replica. A filtered one takes a few seconds.
 func (c *Cluster) Drain() { c.drain() }

@@ -67,7 +67,7 @@ func (i *requestInfo) attributes() policy.Request {
 	return policy.Request{
 		Verb:                 i.Verb,
 		GroupVersionResource: schema.GroupVersionResource{Group: i.APIGroup, Version: i.APIVersion, Resource: i.Resource},
-		Subresource:          i.Subresource, Namespace: i.Namespace, Name: i.Name,
+		Subresource:          i.Subresource, Namespace: i.Namespace, Name: i.Name, LabelSelector: i.LabelSelector, FieldSelector: i.FieldSelector,
 	}
 }
 

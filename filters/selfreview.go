@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/policy"
@@ -86,7 +87,9 @@ func (c *Cluster) amendAccess(ctx context.Context, who *access.UserAccess, revie
 		return nil
 	}
 	source, granted, err := c.decider.Grants(ctx, who, policy.Request{
-		Verb: a.Verb, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
+		LabelSelector: ptr.Deref(a.LabelSelector, authorizationv1.LabelSelectorAttributes{}).RawSelector,
+		FieldSelector: ptr.Deref(a.FieldSelector, authorizationv1.FieldSelectorAttributes{}).RawSelector,
+		Verb:          a.Verb, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
 		GroupVersionResource: schema.GroupVersionResource{Group: a.Group, Version: a.Version, Resource: a.Resource},
 	}, c.reads.Labels)
 	if granted {

@@ -28,7 +28,7 @@ func WithTimeout(next http.Handler, limits Limits) http.Handler {
 	})
 }
 
-// WithDraining ends a watch when the cluster is drained.
+// WithDraining ends a forwarded watch when the cluster is drained.
 func WithDraining(next http.Handler, cluster *Cluster) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if infoOf(r).isWatch() {

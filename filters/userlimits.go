@@ -3,6 +3,7 @@ package filters
 import (
 	"context"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -13,9 +14,13 @@ import (
 
 	"github.com/tenantgate/tenantgate/filters/internal/limit"
 	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/peer"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
+
+// spareDisk is how much more all users together may hold of lists than one may. The chart requests the sum.
+const spareDisk = 256 << 20
 
 // WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of memory.
 // It goes by whoever logged in. With a store, a tenant's service accounts count together.
@@ -24,6 +29,7 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 	requests := limit.NewCap(limits.RequestsPerUser, limits.ServiceAccountShares, "requests in flight")
 	streams := limit.NewCap(limits.WatchesPerUser, limits.ServiceAccountShares, "open watches and streams")
 	lists := limit.NewCap(limits.ListBytesPerUser, limits.ServiceAccountShares, "bytes of lists in flight. Ask for large ones in pages")
+	disk := limit.NewCap(min(limits.ListBytesPerUser, math.MaxInt64-spareDisk)+spareDisk, 1, "bytes of lists on disk")
 	memory := limit.NewMemoryGuard(limits.MemoryBytes)
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		info, account, open, out := infoOf(r), accountOf(r, store), requests, &deadlineWriter{ResponseWriter: w}
@@ -33,12 +39,13 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 		if info.isWatch() {
 			out.timeout = limits.WatchWriteTimeout
 		}
-		place, used := open.Hold(account), &usage{spool: lists.Hold(account)}
+		place, used := open.Hold(account), &usage{spool: lists.Hold(account), disk: disk.Hold(limit.Account{Name: "this replica"})}
 		if err := place.Set(1); err != nil {
 			return err
 		}
 		defer place.Release()
 		defer used.spool.Release()
+		defer used.disk.Release()
 
 		ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), usageKey{}, used))
 		defer cancel(nil)
@@ -107,8 +114,8 @@ func sheddable(w *deadlineWriter, r *http.Request, used *usage, cancel context.C
 
 // usage is what a filtered read tells the limits.
 type usage struct {
-	spool     *limit.Hold
-	ownStream atomic.Bool
+	spool, disk *limit.Hold
+	ownStream   atomic.Bool
 }
 
 type usageKey struct{}
@@ -123,7 +130,10 @@ func (u *usage) Spool(bytes int64) error {
 	if u == nil {
 		return nil
 	}
-	return u.spool.Set(bytes)
+	if err := u.spool.Set(bytes); err != nil {
+		return err
+	}
+	return u.disk.Set(max(0, bytes-codec.SpoolMemory))
 }
 
 func (u *usage) OwnStream() {

@@ -12,6 +12,8 @@ import (
 // buildHandlerChain reads from the bottom up.
 func buildHandlerChain(cluster *filters.Cluster, options Options) http.Handler {
 	handler := lastHop(cluster, options.Log)
+	// After the filtered reads, whose watches end in a way of their own.
+	handler = filters.WithDraining(handler, cluster)
 
 	// Each of these carries out one kind of decision, so their order is free.
 	handler = filters.WithStreamRechecks(handler, cluster)
@@ -25,7 +27,6 @@ func buildHandlerChain(cluster *filters.Cluster, options Options) http.Handler {
 	handler = filters.WithImpersonation(handler, cluster)
 	handler = filters.WithUserLimits(handler, options.Limits, cluster.Tenancy())
 	handler = filters.WithAuthentication(handler, options.Authenticator)
-	handler = filters.WithDraining(handler, cluster)
 	handler = filters.WithTimeout(handler, options.Limits)
 	// What is too large or ambiguous is refused before it can cost a token review.
 	handler = filters.WithCleanPath(handler)

@@ -107,8 +107,9 @@ proxy:
     maxReplicas: 6
     cpuUtilization: 80
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 2Gi}
+    # Large lists wait on disk for slow clients.
+    requests: {cpu: 100m, memory: 128Mi, ephemeral-storage: 1280Mi}
+    limits: {memory: 1Gi}
   podAnnotations: {}
   priorityClassName: ""
   nodeSelector: {}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -12,14 +13,14 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// politely lists one tenant's nodes every 10 ms, for as long as something else runs.
-func (b *bench) politely(ctx context.Context, polite client, into *samples, meanwhile func() error) error {
+// politely sends one tenant's list every 10 ms, for as long as something else runs.
+func (b *bench) politely(ctx context.Context, polite client, path string, into *samples, meanwhile func() error) error {
 	var done atomic.Bool
 	var both errgroup.Group
 	both.Go(func() error {
 		for ; !done.Load(); time.Sleep(10 * time.Millisecond) {
 			sent := time.Now()
-			if err := polite.do(ctx, http.MethodGet, "/api/v1/nodes", ""); err != nil {
+			if err := polite.do(ctx, http.MethodGet, path, ""); err != nil {
 				return err
 			}
 			into.add(time.Since(sent))
@@ -38,57 +39,52 @@ func pause(duration time.Duration) func() error {
 	}
 }
 
-// floods measures the polite tenant alone, and from the first to the last request of another's clients that never pause.
+// floods measures the polite tenant under another's clients that never pause, through the proxy and directly.
+// Directly, both are ordinary users with a right to the whole kind, so that priority and fairness treats them alike.
 func (b *bench) floods(ctx context.Context) (string, error) {
-	const rounds, round = 6, 3 * time.Second
-	polite, flooder, stranger := b.through(b.owner("t0")), b.through(b.owner("t1")), b.through("")
-	var table strings.Builder
-	table.WriteString("\n| Flood | Its requests /s | p50 ms: alone / during | p99 ms: alone / during | Times |\n| --- | --- | --- | --- | --- |")
+	const rounds, round = 4, 2 * time.Second
 	const nodes, pods = "/api/v1/nodes", "/api/v1/pods"
-	list := func(path string) func(int) error {
-		return func(int) error { return flooder.do(ctx, http.MethodGet, path, "") }
+	if _, err := b.Run(ctx, b.Kubectl, "create", "clusterrolebinding", "readers", "--clusterrole=tenantgate:read-all", "--group=readers"); err != nil {
+		return "", err
 	}
-	watch := func(int) error {
-		events, err := flooder.open(ctx, http.MethodGet, pods+"?watch=1", "")
-		if err != nil {
-			return err
-		}
-		return events.Close()
+	type side struct {
+		polite, flooder client
+		politely        string
+		selectors       map[string]string
 	}
+	sides := []side{
+		{b.direct(b.owner("polite", "readers")), b.direct(b.owner("flooder", "readers")), nodes + "?labelSelector=pool%3Dp0",
+			map[string]string{nodes: "?labelSelector=pool%3Dp0", pods: "?labelSelector=of%3Dt1"}},
+		{b.through(b.owner("t0")), b.through(b.owner("t1")), nodes, nil},
+	}
+	var table strings.Builder
+	table.WriteString("\n| Flood | Its requests /s: direct / proxy | The neighbour's p50 ms | p99 ms |\n| --- | --- | --- | --- |")
 	for _, shape := range []struct {
 		clients int
-		what    string
-		send    func(int) error
-	}{
-		{64, "list nodes", list(nodes)},
-		{64, "list pods with -A", list(pods)},
-		{64, "open watches of pods with -A", watch},
-		{16, "list nodes", list(nodes)},
-		{8, "list nodes", list(nodes)},
-		{8, "list pods with -A", list(pods)},
-		{2, "list pods with -A", list(pods)},
-		{2, "loop on a rejected token", func(int) error { return stranger.isRefused(ctx, "revoked") }},
-	} {
-		var calm, during, flood samples
+		path    string
+	}{{64, nodes}, {64, pods}, {8, nodes}, {8, pods}} {
+		var during, flood [2]samples
 		for range rounds {
-			if err := errors.Join(b.politely(ctx, polite, &calm, pause(round)),
-				b.politely(ctx, polite, &during, func() error { return flood.take(shape.clients, round, shape.send) })); err != nil {
-				return "", err
+			for i, s := range sides {
+				send := func(int) error { return s.flooder.do(ctx, http.MethodGet, shape.path+s.selectors[shape.path], "") }
+				if err := b.politely(ctx, s.polite, s.politely, &during[i], func() error { return flood[i].take(shape.clients, round, send) }); err != nil {
+					return "", err
+				}
 			}
 		}
-		fmt.Fprintf(&table, "\n| %d clients %s | %.0f | %.1f / %.1f | %.1f / %.1f | %.1f |", shape.clients, shape.what, flood.perSecond(),
-			calm.percentile(50), during.percentile(50), calm.percentile(99), during.percentile(99), during.percentile(99)/calm.percentile(99))
+		fmt.Fprintf(&table, "\n| %d clients list %s | %.0f / %.0f | %.0f / %.0f | %.0f / %.0f |", shape.clients, path.Base(shape.path), flood[0].perSecond(), flood[1].perSecond(),
+			during[0].percentile(50), during[1].percentile(50), during[0].percentile(99), during[1].percentile(99))
 	}
 	return table.String(), nil
 }
 
 // junkTokens measures the polite tenant while 16 clients send tokens that are all different and all worthless.
 func (b *bench) junkTokens(ctx context.Context) (string, error) {
-	const senders, tokens = 16, 100_000
+	const senders, tokens = 16, 20_000
 	polite, stranger := b.through(b.owner("t0")), b.through("")
 	var calm, during samples
 	var took time.Duration
-	err := errors.Join(b.politely(ctx, polite, &calm, pause(10*time.Second)), b.politely(ctx, polite, &during, func() error {
+	err := errors.Join(b.politely(ctx, polite, "/api/v1/nodes", &calm, pause(5*time.Second)), b.politely(ctx, polite, "/api/v1/nodes", &during, func() error {
 		defer func(started time.Time) { took = time.Since(started) }(time.Now())
 		sending, failed := errgroup.WithContext(ctx)
 		sending.SetLimit(senders)

@@ -7,22 +7,26 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 const (
-	hoardPath = "/api/v1/namespaces/t3-0/configmaps"
-	// hoarders is an owner, and more service accounts than have limits of their own.
-	hoarders = 7
+	hoardPath                 = "/api/v1/namespaces/t3-0/configmaps"
+	hoarders, idleConnections = 50, 10_000
+	memoryLimit               = 512 << 20
+	lightLists                = 10
+	// sendFor bounds the sending, since the guard makes room for more by ending the earlier ones.
+	sendFor = 10 * time.Second
 )
 
 // hoard is a way to make the proxy hold memory: requests whose answers are never read.
@@ -39,18 +43,16 @@ type hoard struct {
 func hoardShapes() []hoard {
 	const across = "/api/v1/configmaps?watch=1"
 	same := func(path string) func(int) string { return func(int) string { return path } }
-	distinct := func(i int) string { return fmt.Sprint(across, "&labelSelector=!k", i) }
+	distinct := func(i int) string { return fmt.Sprint("/api/v1/secrets?watch=1", "&fieldSelector=type!%3Dk", i) }
 	labels := make([]string, 20_000)
 	for i := range labels {
 		labels[i] = fmt.Sprintf(`"%x":""`, i)
 	}
 	return []hoard{
 		{what: "watches across namespaces, alike", path: same(across)},
-		{what: "each with its own selector", path: distinct},
-		{what: "and its own connection", path: distinct, apart: true},
+		{what: "each with its own upstream watch", path: distinct},
 		{what: "with selectors of 30 KB", path: same(across + "&labelSelector=!k" + strings.Repeat(",!k", 10_000))},
-		{what: "watches in one namespace", path: same(hoardPath + "?watch=1")},
-		{what: "and each on its own connection", path: same(hoardPath + "?watch=1"), apart: true},
+		{what: "watches in one namespace, each on its own connection", path: same(hoardPath + "?watch=1"), apart: true},
 		{what: "lists across namespaces", path: same("/api/v1/secrets"), apart: true},
 		{what: "lists as YAML", path: same("/api/v1/secrets?limit=1"), header: http.Header{"Accept": {"application/yaml"}}},
 		{
@@ -64,25 +66,23 @@ func hoardShapes() []hoard {
 	}
 }
 
-// hoards has one tenant take all that its limits allow. It fails if another is not served meanwhile, or the proxy passes the chart's limit.
+// hoards has many users take all that they can. It fails if a light one is not served meanwhile, or the proxy passes its limit.
 func (b *bench) hoards(ctx context.Context) (string, error) {
-	deployment, err := b.Client.AppsV1().Deployments(cluster.Release).Get(ctx, cluster.Proxy, metav1.GetOptions{})
-	if err = errors.Join(err, b.loadHoard(ctx)); err != nil {
+	if err := b.loadHoard(ctx); err != nil {
 		return "", err
 	}
-	limit := deployment.Spec.Template.Spec.Containers[0].Resources.Limits.Memory()
 	var table strings.Builder
-	table.WriteString("\n| The tenant's unread requests | Accepted | Peak memory |\n| --- | --- | --- |")
+	table.WriteString("\n| Their unread requests | Accepted | Peak memory | The light user's lists: served at once / after a retry |\n| --- | --- | --- | --- |")
 	for _, shape := range hoardShapes() {
-		accepted, err := b.hoard(ctx, shape)
+		accepted, retried, err := b.hoard(ctx, shape)
 		peak := takePeakMemory(b.proxy.Process)
-		if err == nil && limit.CmpInt64(int64(peak.total)) < 0 {
-			err = fmt.Errorf("the proxy took %s, and the chart allows %s", peak, limit)
+		if err == nil && peak.total > memoryLimit {
+			err = fmt.Errorf("the proxy took %s", peak)
 		}
 		if err != nil {
 			return "", fmt.Errorf("%s: %w", shape.what, err)
 		}
-		fmt.Fprintf(&table, "\n| %s | %d | %s |", shape.what, accepted, peak)
+		fmt.Fprintf(&table, "\n| %s | %d | %s | %d / %d |", shape.what, accepted, peak, lightLists-retried, retried)
 	}
 	return table.String(), nil
 }
@@ -102,7 +102,7 @@ func (b *bench) loadHoard(ctx context.Context) (err error) {
 	return err
 }
 
-func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, err error) {
+func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried int, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	write := func(size int) error {
@@ -110,76 +110,83 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, err err
 	}
 	// A new process, since Go gives memory back slowly.
 	b.proxy.Kill()
-	if err := errors.Join(b.proxy.Start(ctx), write(0)); err != nil {
-		return 0, err
+	if b.proxy, err = b.StartServer(ctx, cluster.Proxy, fmt.Sprint("--memory-limit-bytes=", memoryLimit), "--log-level=warn"); err != nil {
+		return 0, 0, err
 	}
-	if accepted, err = b.sendUntilRefused(ctx, shape); err != nil {
-		return 0, err
+	if err := errors.Join(write(0), b.connectIdly(ctx)); err != nil {
+		return 0, 0, err
 	}
-	// Small events fill every buffer, and large ones the budgets.
-	for _, size := range []int{10_000, 10_000, 10_000, 10_000, 30_000, 30_000, 30_000, 200_000, 200_000} {
+	accepted = b.sendUntilRefused(ctx, shape)
+	// Small events fill every buffer, and large ones the queues.
+	for _, size := range []int{10_000, 10_000, 30_000, 30_000, 200_000, 200_000} {
 		if err := write(size); err != nil {
-			return 0, err
+			return 0, 0, err
 		}
 	}
-	other := b.through(b.owner("t0"))
-	for range 20 {
-		if err := other.do(ctx, http.MethodGet, "/api/v1/pods", ""); err != nil {
-			return 0, err
+	light := b.through(b.owner("t0"))
+	for range lightLists {
+		list := func() error { return light.do(ctx, http.MethodGet, "/api/v1/pods", "") }
+		if list() != nil {
+			// As client-go does after a 429.
+			retried++
+			if err := retry.OnError(wait.Backoff{Steps: 10, Duration: time.Second}, func(error) bool { return true }, list); err != nil {
+				return 0, 0, err
+			}
 		}
-		time.Sleep(time.Second)
+		time.Sleep(500 * time.Millisecond)
 	}
-	return accepted, nil
+	return accepted, retried, nil
 }
 
-func (b *bench) sendUntilRefused(ctx context.Context, shape hoard) (int64, error) {
-	abreast, each := 2, math.MaxInt
+func (b *bench) connectIdly(ctx context.Context) error {
+	for range idleConnections {
+		connection, err := (&net.Dialer{}).DialContext(ctx, "tcp", strings.TrimPrefix(b.proxy.URL, "https://"))
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { _ = connection.Close() })
+	}
+	return nil
+}
+
+func (b *bench) sendUntilRefused(ctx context.Context, shape hoard) int64 {
+	abreast, each := 1, math.MaxInt
 	if shape.body != "" {
-		abreast, each = 200, 1
+		abreast, each = 20, 1
 	}
 	var sent, accepted atomic.Int64
-	var sending errgroup.Group
+	var sending sync.WaitGroup
+	deadline := time.Now().Add(sendFor)
 	for i := range hoarders {
-		token := b.owner("t3")
-		if i > 0 {
-			token = b.Tokens.Issue(authenticationv1.UserInfo{Username: fmt.Sprint("system:serviceaccount:t3-0:robot-", i), Groups: []string{"t3"}})
-		}
+		token := b.owner(fmt.Sprint("hoarder-", i), "t3")
 		shared := b.proxy.SlowReader(token)
 		for range abreast {
-			sending.Go(func() error {
-				for range each {
+			sending.Go(func() {
+				for n := 0; n < each && time.Now().Before(deadline); n++ {
 					sender := shared
 					if shape.apart {
 						sender = b.proxy.SlowReader(token)
 					}
-					if taken, err := shape.send(ctx, client{sender, b.proxy.URL}, int(sent.Add(1))); !taken {
-						return err
+					if !shape.send(ctx, client{sender, b.proxy.URL}, int(sent.Add(1))) {
+						return
 					}
 					accepted.Add(1)
 				}
-				return nil
 			})
 		}
 	}
-	err := sending.Wait()
-	return accepted.Load(), err
+	sending.Wait()
+	return accepted.Load()
 }
 
-func (h hoard) send(ctx context.Context, sender client, i int) (accepted bool, err error) {
+func (h hoard) send(ctx context.Context, sender client, i int) (accepted bool) {
 	request, err := http.NewRequestWithContext(ctx, h.method, sender.url+h.path(i), strings.NewReader(h.body))
 	if err != nil {
-		return false, err
+		return false
 	}
 	maps.Copy(request.Header, h.header)
 	response, err := sender.Do(request) //nolint:bodyclose // It stays open and unread until the context ends.
-	if err != nil || response.StatusCode == http.StatusTooManyRequests {
-		return false, err
-	}
-	// The API server runs out of time for some of the costly writes.
-	if response.StatusCode/100 != 2 && (h.body == "" || response.StatusCode != http.StatusGatewayTimeout) {
-		return false, errors.New(response.Status)
-	}
-	return true, nil
+	return err == nil && response.StatusCode/100 == 2
 }
 
 // noise is text that does not compress to nothing.

@@ -34,7 +34,7 @@ func main() {
 	}
 	b := &bench{}
 	flag.IntVar(&b.scale, "scale", 1, "Multiplies the tenants, namespaces and nodes.")
-	flag.IntVar(&b.rounds, "rounds", 60, "Rounds for each target.")
+	flag.IntVar(&b.rounds, "rounds", 30, "Rounds for each target.")
 	// Short rounds spread the machine's slow spells over all targets.
 	flag.DurationVar(&b.round, "round", 150*time.Millisecond, "The length of a round. Slow work has a tenth as many, ten times as long.")
 	flag.StringVar(&b.profile, "profile", "", "A folder for CPU profiles of the proxy and the API server under each piece of work.")
@@ -77,7 +77,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 		run  func(context.Context) (string, error)
 	}{
 		{"own time", b.ownTime}, {"tenant edit", b.tenantEdit}, {"floods", b.floods}, {"junk tokens", b.junkTokens},
-		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"a tenant at its limits", b.hoards},
+		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"idle watches", b.idleWatches}, {"rolling restart", b.rollingRestart},
+		{"users at their limits", b.hoards},
 	} {
 		if b.only.MatchString(scenario.name) {
 			result, err := scenario.run(ctx)

@@ -17,7 +17,7 @@ type work struct {
 	items int
 	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
 	patches, busy bool
-	// beside has another tenant send a request now and then, so that pacing applies.
+	// beside has another tenant send a request now and then.
 	beside bool
 	// slow work needs longer rounds. scaled work is compared between sizes of the cluster.
 	slow, scaled bool

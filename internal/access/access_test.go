@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"sigs.k8s.io/yaml"
 )
@@ -57,7 +59,7 @@ func TestCoverMissesNothingAndIsExactWhenItSaysSo(t *testing.T) {
 }
 
 // After any edits, a snapshot answers as one built afresh would, earlier ones are as they were,
-// and whoever's seen changed is told so.
+// and whoever sees something else is told so.
 func TestEditsEqualARebuild(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -92,13 +94,42 @@ func TestEditsEqualARebuild(t *testing.T) {
 			rebuilt = rebuilt.With(o)
 		}
 		for i, u := range users {
-			changed := next.UserAccess(u).NamespacesChanged(nil).After(snapshot.UserAccess(u).NamespacesChanged(nil))
-			if now := seen(next, u); now != seen(rebuilt, u) || seen(snapshot, u) != before[i] || now != before[i] && !changed {
-				t.Fatalf("after %v, %s sees %s (rebuilt: %s, before: %s, told: %t)", edit.Object, u.GetName(), now, seen(rebuilt, u), before[i], changed)
+			if now := seen(next, u); now != seen(rebuilt, u) || seen(snapshot, u) != before[i] {
+				t.Fatalf("after %v, %s sees %s (rebuilt: %s, before: %s)", edit.Object, u.GetName(), now, seen(rebuilt, u), before[i])
+			}
+			if missed := untold(snapshot.UserAccess(u), next.UserAccess(u)); missed != "" {
+				t.Fatalf("after %v, %s is not told of %s", edit.Object, u.GetName(), missed)
 			}
 		}
 		snapshot = next
 	}
+}
+
+// untold names a difference between two snapshots that no time of change shows.
+func untold(was, is *UserAccess) string {
+	for _, resource := range []schema.GroupVersionResource{Nodes, Namespaces} {
+		grant := func(who *UserAccess) string {
+			selection, granted := who.Grant(resource, List)
+			return fmt.Sprint(selection, granted, who.TenantUser())
+		}
+		if grant(was) != grant(is) && !is.GrantsChanged(resource.GroupResource()).After(was.GrantsChanged(resource.GroupResource())) {
+			return resource.Resource
+		}
+	}
+	widely := is.NamespacesChanged().After(was.NamespacesChanged())
+	for _, namespace := range []string{"n1", "n2", "n3"} {
+		had, has := slices.Contains(was.Namespaces(), namespace), slices.Contains(is.Namespaces(), namespace)
+		bound := func(who *UserAccess) bool {
+			return slices.ContainsFunc(who.Snapshot.mentions.get(namespace), func(m mention) bool {
+				return m.isBinding && slices.ContainsFunc(m.subjects, func(s Subject) bool { return slices.Contains(who.subjects, s) })
+			})
+		}
+		within := is.RBACChanged(namespace).After(was.RBACChanged(namespace))
+		if had && !has && !widely || !had && has && !widely && !within || bound(was) != bound(is) && !within {
+			return namespace
+		}
+	}
+	return ""
 }
 
 func TestOneBadTenantRestrictsItsOwnersAndGrantsNothing(t *testing.T) {

@@ -20,11 +20,13 @@ type topic struct {
 type about int
 
 const (
-	everything       about = iota // the configuration, and the first filling of the caches
-	subjectGrants                 // what tenancy grants a subject
-	subjectRBAC                   // the ClusterRoleBindings of a subject, and their roles
-	namespaceRBAC                 // the Roles and RoleBindings of a namespace
-	tenantNamespaces              // which namespaces a tenant has
+	everything    about = iota // the configuration, and the first filling of the caches
+	subjectGrants              // what tenancy grants a subject
+	subjectJoined              // a namespace that a subject has become a member of
+	subjectLost                // namespaces that a subject may have lost, or has been shared
+	subjectRBAC                // the ClusterRoleBindings of a subject, and their roles
+	namespaceRBAC              // the Roles and RoleBindings of a namespace, for everyone
+	tenantLost                 // a namespace that a tenant has lost
 	namespaceLabels
 	nodeLabels
 )
@@ -37,6 +39,28 @@ func (s *Snapshot) touchSubjects(about about, subjects ...Subject) {
 	for _, subject := range subjects {
 		s.touch(topic{about: about, subject: subject})
 	}
+}
+
+// maxBindingChanges is how many a namespace remembers by subject. An older one counts for everyone.
+const maxBindingChanges = 16
+
+type bindingChange struct {
+	at       time.Time
+	subjects []Subject
+}
+
+// touchBound notes that the rights of some subjects in a namespace may have changed.
+func (s *Snapshot) touchBound(namespace string, subjects []Subject) {
+	everyone, changes := topic{about: namespaceRBAC, name: namespace}, append(slices.Clone(s.bindingChanges.get(namespace)), bindingChange{time.Now(), subjects})
+	if !s.HasNamespace(namespace) {
+		s.touch(everyone)
+		return
+	}
+	if len(changes) > maxBindingChanges {
+		s.changes.set(everyone.slot(), s.latest(changes[0].at, everyone))
+		changes = changes[1:]
+	}
+	s.bindingChanges.set(namespace, changes)
 }
 
 func (s *Snapshot) latest(at time.Time, t topic) time.Time {
@@ -61,11 +85,23 @@ func (w *UserAccess) RBACChanged(namespace string) time.Time {
 	if namespace == "" {
 		return *w.rbacChanged
 	}
-	return w.Snapshot.latest(*w.rbacChanged, topic{about: namespaceRBAC, name: namespace})
+	at := w.Snapshot.latest(*w.rbacChanged, topic{about: namespaceRBAC, name: namespace})
+	for _, change := range w.Snapshot.bindingChanges.get(namespace) {
+		if change.at.After(at) && slices.ContainsFunc(change.subjects, func(s Subject) bool { return slices.Contains(w.subjects, s) }) {
+			at = change.at
+		}
+	}
+	return at
 }
 
-// GrantsChanged returns when the result of Grant may last have changed.
-func (w *UserAccess) GrantsChanged() time.Time { return w.latest(w.RBACChanged(""), subjectGrants) }
+// GrantsChanged returns when the result of Grant may last have changed for a resource.
+func (w *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time {
+	at := w.latest(w.RBACChanged(""), subjectGrants)
+	if resource == Namespaces.GroupResource() {
+		return w.latest(w.latest(at, subjectLost), subjectJoined)
+	}
+	return at
+}
 
 // GrantedSince returns a resourceVersion from which the user has had all that Grant gives them of a kind.
 // Unlike the times here, it holds across replicas and restarts.
@@ -88,25 +124,23 @@ func (w *UserAccess) GrantedSince(resource schema.GroupResource) (since uint64) 
 
 // NodeNamesChanged returns when the names of the user's nodes may last have changed.
 func (w *UserAccess) NodeNamesChanged() time.Time {
-	return w.Snapshot.latest(w.GrantsChanged(), topic{about: nodeLabels})
+	return w.Snapshot.latest(w.GrantsChanged(Nodes.GroupResource()), topic{about: nodeLabels})
 }
 
-// NamespacesChanged returns when the user's namespaces, or their rights in those given, may last have changed.
-func (w *UserAccess) NamespacesChanged(namespaces []string) time.Time {
-	at := w.GrantsChanged()
+// NamespacesChanged returns when the user's namespaces may last have changed, other than by gaining one.
+// A gain counts as a change of that namespace's RBAC.
+func (w *UserAccess) NamespacesChanged() time.Time {
+	at := w.latest(w.latest(w.RBACChanged(""), subjectGrants), subjectLost)
 	for _, tenant := range w.Owned {
-		at = w.Snapshot.latest(at, topic{about: tenantNamespaces, name: tenant.Name})
+		at = w.Snapshot.latest(at, topic{about: tenantLost, name: tenant.Name})
 	}
 	for place, m := range w.mentions() {
 		if !m.isBinding {
-			at = w.Snapshot.latest(at, topic{about: tenantNamespaces, name: place.tenant.Name})
+			at = w.Snapshot.latest(at, topic{about: tenantLost, name: place.tenant.Name})
 		}
 	}
 	if _, global := w.global(Namespaces, List); global || w.Manager() {
 		at = w.Snapshot.latest(at, topic{about: namespaceLabels})
-	}
-	for _, namespace := range namespaces {
-		at = w.Snapshot.latest(at, topic{about: namespaceRBAC, name: namespace})
 	}
 	return at
 }

@@ -94,7 +94,10 @@ func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
 	if !setLabels(&s.namespaces, name, set, present) {
 		return
 	}
-	s.touch(topic{about: namespaceLabels})
+	if s.touch(topic{about: namespaceLabels}); !present {
+		s.touch(topic{about: namespaceRBAC, name: name})
+		s.bindingChanges.remove(name)
+	}
 	from, to := old[TenantLabel], set[TenantLabel]
 	if from == to {
 		return
@@ -107,11 +110,18 @@ func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
 	for tenant, present := range map[string]bool{from: false, to: true} {
 		if tenant != "" {
 			s.namespacesOf.put(tenant, name, present)
-			s.touch(topic{about: tenantNamespaces, name: tenant})
 		}
 	}
+	if s.touch(topic{about: namespaceRBAC, name: name}); from != "" {
+		s.touch(topic{about: tenantLost, name: from})
+	}
 	// The namespace's own service accounts count in another tenant now.
-	s.touchSubjects(subjectGrants, guests.Union(s.guests(name)).Insert(accountsOf(name)).UnsortedList()...)
+	s.touchSubjects(subjectGrants, accountsOf(name))
+	s.touchSubjects(subjectLost, guests.UnsortedList()...)
+	s.touchSubjects(subjectJoined, s.guests(name).UnsortedList()...)
+	for _, m := range s.mentions.get(name) {
+		s.touchShares(m)
+	}
 }
 
 func (s *Snapshot) setNode(name string, set labels.Set, present bool) {
@@ -167,22 +177,43 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 			return slices.ContainsFunc(mentions, func(m mention) bool { return m.isBinding == isBinding && slices.Contains(m.subjects, subject) })
 		}
 		s.mentionedIn.put(subject, namespace, names(true) || names(false))
-		if guests.Has(subject) != guestsNow.Has(subject) || (!next.isBinding || names(false)) && s.counts(subject, tenant) {
-			s.touchSubjects(subjectGrants, subject)
+		switch {
+		case guests.Has(subject) && !guestsNow.Has(subject) || names(false) && s.counts(subject, tenant):
+			s.touchSubjects(subjectLost, subject)
+		case !guests.Has(subject) && guestsNow.Has(subject):
+			s.touchSubjects(subjectJoined, subject)
 		}
 	}
 	if next.isBinding {
-		s.touch(topic{about: namespaceRBAC, name: namespace})
+		s.touchBound(namespace, concernedBy(old, next))
+	} else if tenant != nil {
+		s.touchShares(old)
+		s.touchShares(next)
 	}
 }
 
-func (s *Snapshot) setClusterBinding(next mention) {
-	old := s.clusterBindings.get(next.name)
-	concerned := sets.New(old.subjects...).Union(sets.New(next.subjects...))
-	if old.clusterRole == next.clusterRole {
-		concerned = sets.New(old.subjects...).SymmetricDifference(sets.New(next.subjects...))
+// touchShares notes an edit of a ProxySetting. Each of its subjects has the tenant's namespaces, and some have more.
+func (s *Snapshot) touchShares(m mention) {
+	for _, share := range m.shares {
+		if share.subject.isEverybody() {
+			continue
+		}
+		if s.touchSubjects(subjectLost, share.subject); len(share.kinds)+len(share.rules) > 0 {
+			s.touchSubjects(subjectGrants, share.subject)
+		}
 	}
-	s.touchSubjects(subjectRBAC, concerned.UnsortedList()...)
+}
+
+// concernedBy returns the subjects whose rights an edit of a binding changes.
+func concernedBy(old, next mention) []Subject {
+	if old.clusterRole == next.clusterRole && old.role == next.role {
+		return sets.New(old.subjects...).SymmetricDifference(sets.New(next.subjects...)).UnsortedList()
+	}
+	return slices.Concat(old.subjects, next.subjects)
+}
+
+func (s *Snapshot) setClusterBinding(next mention) {
+	s.touchSubjects(subjectRBAC, concernedBy(s.clusterBindings.get(next.name), next)...)
 	if len(next.subjects) > 0 {
 		s.clusterBindings.set(next.name, next)
 	} else {
@@ -197,10 +228,21 @@ func (s *Snapshot) touchClusterRole(name string) {
 			s.touchSubjects(subjectRBAC, binding.subjects...)
 		}
 	}
-	for namespace, mentions := range s.mentions.all() {
-		if slices.ContainsFunc(mentions, func(m mention) bool { return m.clusterRole == name }) {
-			s.touch(topic{about: namespaceRBAC, name: namespace})
+	for namespace := range s.mentions.all() {
+		s.touchBindings(namespace, func(m mention) bool { return m.clusterRole == name })
+	}
+}
+
+// touchBindings notes an edit of the role of some RoleBindings.
+func (s *Snapshot) touchBindings(namespace string, refers func(mention) bool) {
+	var subjects []Subject
+	for _, m := range s.mentions.get(namespace) {
+		if refers(m) {
+			subjects = append(subjects, m.subjects...)
 		}
+	}
+	if subjects != nil {
+		s.touchBound(namespace, subjects)
 	}
 }
 

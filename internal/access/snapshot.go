@@ -42,18 +42,20 @@ type Snapshot struct {
 	keepsObjects bool
 	objects      cowMap[objectKey, *unstructured.Unstructured]
 
-	changes cowMap[uint16, time.Time]
+	changes        cowMap[uint16, time.Time]
+	bindingChanges cowMap[string, []bindingChange]
 	// editing is the resourceVersion of the object that is being applied.
 	editing uint64
 }
 
 // mention is an object that names subjects: a binding or a ProxySetting.
 type mention struct {
-	name        string
-	isBinding   bool
-	subjects    []Subject
-	clusterRole string
-	shares      []share
+	name      string
+	isBinding bool
+	subjects  []Subject
+	// A binding has one of these.
+	clusterRole, role string
+	shares            []share
 	// since is the resourceVersion from which it has been so.
 	since uint64
 }

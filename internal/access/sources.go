@@ -86,6 +86,8 @@ var sources = []source{
 			m.subjects = bound(binding.Subjects, key.Namespace)
 			if binding.RoleRef.Kind == "ClusterRole" {
 				m.clusterRole = unique.Make(binding.RoleRef.Name).Value()
+			} else {
+				m.role = binding.RoleRef.Name
 			}
 		}
 		s.setMention(key.Namespace, m)
@@ -98,7 +100,7 @@ var sources = []source{
 		s.setClusterBinding(m)
 	}},
 	{rbac("roles"), "Role", true, func(s *Snapshot, key types.NamespacedName, _ metav1.Object) {
-		s.touch(topic{about: namespaceRBAC, name: key.Namespace})
+		s.touchBindings(key.Namespace, func(m mention) bool { return m.role == key.Name })
 	}},
 	{rbac("clusterroles"), "ClusterRole", true, func(s *Snapshot, key types.NamespacedName, object metav1.Object) {
 		if s.touchClusterRole(key.Name); object == nil {

@@ -198,7 +198,7 @@ func TestSpoolKeepsLargeListsOffTheHeapAndUnreadable(t *testing.T) {
 		}
 	}
 	stored, _ := io.ReadAll(io.NewSectionReader(s.file, 0, 1<<30))
-	if s.memory.Len() > spoolMemory || len(stored) == 0 || bytes.Contains(stored, []byte("secretsecret")) {
+	if s.memory.Len() > SpoolMemory || len(stored) == 0 || bytes.Contains(stored, []byte("secretsecret")) {
 		t.Errorf("%d bytes are in memory and %d on disk", s.memory.Len(), len(stored))
 	}
 	var out bytes.Buffer

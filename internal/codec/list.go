@@ -62,7 +62,7 @@ func (l *List) Streamable(shape Shape) bool { return l.format.Encoding(shape) ==
 // Stream sends the items of a streamable list: those so far, and the others as they are added. Finish leaves the rest to send.
 func (l *List) Stream(w io.Writer, shape Shape) error {
 	defer l.items.close()
-	l.stream = bufio.NewWriterSize(w, spoolMemory/4)
+	l.stream = bufio.NewWriterSize(w, SpoolMemory/4)
 	return l.items.send(w, append(appendQuoted(nil, "{", shape.itemsKey()), ":["...), nil)
 }
 

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	spoolMemory = 256 << 10
+	// SpoolMemory is how much of a list stays in memory.
+	SpoolMemory = 256 << 10
 	// headroom lets a list's head go in front of its items without a copy, so that both leave in one write.
 	headroom = 4 << 10
 )
@@ -33,8 +34,8 @@ type spool struct {
 func (s *spool) Write(data []byte) (int, error) {
 	s.size += len(data)
 	s.open()
-	for piece := range slices.Chunk(data, spoolMemory/4) {
-		if s.memory.Len()+len(piece) > spoolMemory {
+	for piece := range slices.Chunk(data, SpoolMemory/4) {
+		if s.memory.Len()+len(piece) > SpoolMemory {
 			if err := s.spill(); err != nil {
 				return 0, err
 			}

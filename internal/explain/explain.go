@@ -125,6 +125,9 @@ func (e *Explainer) Decision(ctx context.Context, r policy.Request) (string, err
 		return "", err
 	}
 	decision, err := e.Decide(ctx, e.Access, r)
+	if err == nil {
+		decision.Scope, err = e.Reviewed(ctx, decision, nil)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -27,6 +27,7 @@ const (
 	settleTime      = time.Second
 	maxReviews      = 50_000
 	parallelReviews = 8
+	maxSelector     = 4 << 10
 )
 
 // Authorizer asks the cluster's authorizers. The library's delegating authorizer keeps each answer for a fixed
@@ -43,7 +44,7 @@ type Authorizer struct {
 }
 
 func questionOf(who *access.UserAccess, r Request) access.Key {
-	return who.Key().With(r.Verb, r.Group, r.Version, r.Resource, r.Subresource, r.Namespace, r.Name)
+	return who.Key().With(r.Verb, r.Group, r.Version, r.Resource, r.Subresource, r.Namespace, r.Name, r.LabelSelector, r.FieldSelector)
 }
 
 type answer struct {
@@ -200,6 +201,13 @@ func (r *Authorizer) Review(ctx context.Context, u user.Info, request Request) (
 			Verb: request.Verb, Group: request.Group, Version: request.Version, Resource: request.Resource,
 			Subresource: request.Subresource, Namespace: request.Namespace, Name: request.Name,
 		},
+	}
+	// A review with no selector asks for more, so leaving a long one out allows nothing.
+	if text := request.LabelSelector; text != "" && len(text) <= maxSelector {
+		spec.ResourceAttributes.LabelSelector = &authorizationv1.LabelSelectorAttributes{RawSelector: text}
+	}
+	if text := request.FieldSelector; text != "" && len(text) <= maxSelector {
+		spec.ResourceAttributes.FieldSelector = &authorizationv1.FieldSelectorAttributes{RawSelector: text}
 	}
 	for key, values := range u.GetExtra() {
 		spec.Extra[key] = values

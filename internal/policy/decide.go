@@ -147,34 +147,7 @@ func (d Decider) read(ctx context.Context, who *access.UserAccess, r Request, ea
 	case !kind.Namespaced || !mayCross:
 		return forward("tenancy grants nothing of this kind"), nil
 	}
-	allowed, err := d.allowedNamespaces(ctx, who, r, seen, earlier)
-	if len(allowed) == 0 && len(seen) > 0 {
-		return forward("the caller may read this kind in none of their namespaces"), err
-	}
-	scope = Scope{Resource: r.GroupVersionResource, Kind: scope.Kind, AllNamespaces: true, Namespaces: allowed, reviewed: seen, Changed: who.NamespacesChanged(seen)}
-	for _, namespace := range allowed {
-		scope.attached = append(scope.attached, who.Snapshot.Attached(namespace))
-	}
-	return Decision{Action: Filter, Reason: "the caller's own rights, namespace by namespace", Scope: scope}, nil
-}
-
-func (d Decider) allowedNamespaces(ctx context.Context, who *access.UserAccess, r Request, seen []string, earlier Decision) ([]string, error) {
-	var kept, unknown []string
-	for _, namespace := range seen {
-		_, reviewed := slices.BinarySearch(earlier.Scope.reviewed, namespace)
-		if !reviewed || !earlier.Access.Time.After(who.RBACChanged(namespace).Add(settleTime)) {
-			unknown = append(unknown, namespace)
-		} else if earlier.Scope.Admits(namespace, "", nil) {
-			kept = append(kept, namespace)
-		}
-	}
-	allowed, err := d.AllowedIn(ctx, who, r, unknown)
-	if err != nil {
-		return nil, err
-	}
-	allowed = append(allowed, kept...)
-	slices.Sort(allowed)
-	return allowed, nil
+	return d.acrossNamespaces(ctx, who, r, Scope{Resource: r.GroupVersionResource, Kind: scope.Kind, AllNamespaces: true, Seen: seen}, earlier)
 }
 
 // grantedScope returns what tenancy grants of a cluster-scoped kind, or of the node leases.
@@ -183,7 +156,7 @@ func grantedScope(who *access.UserAccess, r Request) (Scope, bool) {
 	if r.Verb == "get" {
 		operation = access.Get
 	}
-	scope, granted := Scope{Resource: r.GroupVersionResource, Changed: who.GrantsChanged()}, false
+	scope, granted := Scope{Resource: r.GroupVersionResource, Changed: who.GrantsChanged(r.GroupResource())}, false
 	if r.isNodeLease() {
 		scope.Namespace = r.Namespace
 	} else {

@@ -141,10 +141,12 @@ func TestAnOpenWatchReviewsANamespaceOnlyForACause(t *testing.T) {
 		costs("a minute, after which she might see the whole kind", 1, func() { time.Sleep(time.Minute) })
 		costs("something to send", 1, send)
 		costs("more of it", 0, send)
-		costs("a change of RBAC in one namespace", 1, func() {
-			store.latest = store.latest.With(fake.Decode[unstructured.Unstructured](`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {namespace: a-2, name: r}}`))
+		bind := func(name string) {
+			store.latest = store.latest.With(fake.Decode[unstructured.Unstructured](`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: a-2, name: r}, subjects: [{kind: User, name: ` + name + `}]}`))
 			time.Sleep(time.Millisecond)
-		})
+		}
+		costs("a change of another's rights", 0, func() { bind("max") })
+		costs("a change of hers in one namespace", 1, func() { bind("ann") })
 		costs("the API server may have been behind that change", 1, func() { time.Sleep(settleTime) })
 		costs("then it is settled", 0, func() { time.Sleep(settleTime) })
 

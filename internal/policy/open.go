@@ -60,7 +60,7 @@ func (w *Watch) Shows(ctx context.Context, namespace, name string, set labels.Se
 		shown, err := w.shows(ctx, namespace, name, set)
 		if !shown {
 			// An authorizer that we cannot follow may have changed its mind, so the next decision asks about everything.
-			w.last.Access.Expires, w.last.Scope.reviewed = began, nil
+			w.last.Access.Expires, w.last.Scope.Seen = began, nil
 		}
 		if !shown || time.Since(began) < RecheckPeriod {
 			return shown, err

@@ -14,6 +14,8 @@ type Request struct {
 	Verb string
 	schema.GroupVersionResource
 	Subresource, Namespace, Name string
+	// An authorizer may allow a list or watch only with certain selectors.
+	LabelSelector, FieldSelector string
 }
 
 // RequestOf converts an authorizer's attributes.

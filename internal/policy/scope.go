@@ -19,15 +19,17 @@ type Scope struct {
 	// AllNamespaces is true for a scope of whole namespaces, which are then in Namespaces, sorted.
 	AllNamespaces bool
 	Namespaces    []string
-	// attached has Snapshot.Attached of each.
+	// Seen are the namespaces that the caller sees, sorted. While Pending, they are yet to be reviewed, and Namespaces is empty.
+	Seen    []string
+	Pending bool
+	// attached has Snapshot.Attached of each that is seen.
 	attached []uint64
-	// reviewed are those namespaces and the ones where the caller lacks the right, sorted.
-	reviewed []string
 	// Otherwise the scope is a Selection, of a cluster-scoped kind or within one Namespace.
 	Selection access.Selection
 	Namespace string
-	// Changed is the last time that this scope may have been different.
-	Changed time.Time
+	// Changed is the last time that this scope may have been different. ChangedWidely leaves out the changes
+	// that UserAccess.RBACChanged has for one of Seen.
+	Changed, ChangedWidely time.Time
 }
 
 // Admits tests one object.
@@ -41,12 +43,17 @@ func (s Scope) Admits(namespace, name string, set labels.Labels) bool {
 
 // MovedSince reports whether a namespace that an earlier scope has too changed tenants in between, even if it came back.
 func (s Scope) MovedSince(earlier Scope) bool {
-	for i, name := range s.Namespaces {
-		if j, kept := slices.BinarySearch(earlier.Namespaces, name); kept && earlier.attached[j] != s.attached[i] {
+	for _, name := range s.Namespaces {
+		if earlier.Admits(name, "", nil) && earlier.attachedAt(name) != s.attachedAt(name) {
 			return true
 		}
 	}
 	return false
+}
+
+func (s Scope) attachedAt(namespace string) uint64 {
+	i, _ := slices.BinarySearch(s.Seen, namespace)
+	return s.attached[i]
 }
 
 // String is the same for two scopes of a kind that admit by the same terms.

@@ -80,8 +80,11 @@ func (c Credentials) lending(lent []Group) Credentials {
 	if len(lent) == 0 || c.User == nil {
 		return c
 	}
-	// The API server adds this group itself, and would authorize it each time if we named it.
-	groups := slices.DeleteFunc(slices.Clone(c.User.GetGroups()), func(group string) bool { return group == user.AllAuthenticated })
+	var groups []string
+	// The API server authorizes the impersonation of each group. A lent read needs none of the caller's, but admission does.
+	if lent[0] != ReadTenancy && lent[0] != ReadAll {
+		groups = slices.DeleteFunc(slices.Clone(c.User.GetGroups()), func(group string) bool { return group == user.AllAuthenticated })
+	}
 	for _, group := range lent {
 		groups = append(groups, string(group))
 	}

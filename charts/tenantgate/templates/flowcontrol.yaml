@@ -53,6 +53,10 @@ spec:
 {{- $tenants = append $tenants (dict "kind" "Group" "group" (dict "name" .)) }}
 {{- end }}
 {{- if $tenants }}
+{{- /* A read that the proxy grants carries one of these in place of the caller's groups. */}}
+{{- range list "read-tenancy" "read-all" }}
+{{- $tenants = append $tenants (dict "kind" "Group" "group" (dict "name" (printf "system:tenantgate:%s" .))) }}
+{{- end }}
 {{- $level := printf "%s-tenants" $name }}
 {{- include "tenantgate.priorityLevel" (list . $level (dig "tenants" "shares" 50 $values)) }}
 {{- include "tenantgate.flowSchema" (list . $level $level 8000 $tenants "*") }}

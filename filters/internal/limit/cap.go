@@ -51,6 +51,9 @@ func (h *Hold) Set(amount int64) error {
 	if amount > c.limit {
 		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("this one is over the limit of %d %s", c.limit, c.unit))
 	}
+	if more == 0 {
+		return nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.held[h.account]+more > c.limit {

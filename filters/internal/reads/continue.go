@@ -16,6 +16,8 @@ type continueToken struct {
 	Name            string          `json:"n"`
 	// Cursor is the API server's token for the chunk that held that object, or empty to read from the start.
 	Cursor string `json:"c,omitempty"`
+	// Cursors has the same for each term of a union that is merged, by a digest of the term.
+	Cursors map[string]string `json:"t,omitempty"`
 }
 
 const sealBytes = 12

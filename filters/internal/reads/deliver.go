@@ -43,12 +43,7 @@ func (ws *watchServer) deliver(ctx context.Context, event codec.Event) error {
 }
 
 func (ws *watchServer) selects(item codec.Item) bool {
-	if !ws.scope.Admits(item.Namespace, item.Name, item.Labels) || ws.gains.hide(item) {
-		return false
-	}
-	byField := ws.options.FieldSelector
-	return !ws.shared || ws.options.LabelSelector.Matches(item.Labels) &&
-		(byField.Empty() || byField.Matches(fields.Set{"metadata.name": item.Name, "metadata.namespace": item.Namespace}))
+	return ws.scope.Admits(item.Namespace, item.Name, item.Labels) && !ws.gains.hide(item) && (!ws.shared || ws.matches(item))
 }
 
 // shows is the last test of an object before it is sent. Deciding may have taken long, or the client may have.

@@ -45,40 +45,48 @@ type sample struct {
 	resourceVersion resourceVersion
 }
 
-// receipt has the first list of a scope that this replica served.
+// receipt has the first list that this replica served to a caller after a change of their scope.
 type receipt struct {
-	changed time.Time
-	scope   uint64
-	first   resourceVersion
+	changed   time.Time
+	selection uint64
+	first     resourceVersion
 }
 
 func newHistory() *history { return &history{receipts: lru.New(maxReceipts), seed: maphash.MakeSeed()} }
 
-func (h *history) receiptFor(read policy.Decision) (access.Key, receipt, bool) {
-	key := read.Access.Key().With(read.Group, read.Resource)
-	present := receipt{changed: read.Scope.Changed, scope: maphash.String(h.seed, read.Scope.String())}
+// receiptFor returns the stored one, if it is of the same selection, and else one that covers no change.
+func (h *history) receiptFor(read policy.Decision) (access.Key, receipt) {
+	key, selection := read.Access.Key().With(read.Group, read.Resource), maphash.String(h.seed, read.Scope.Selection.String())
 	stored, _ := h.receipts.Get(key)
-	if r, ok := stored.(receipt); ok && r.changed.Equal(present.changed) && r.scope == present.scope {
-		return key, r, true
+	if r, ok := stored.(receipt); ok && r.selection == selection {
+		return key, r
 	}
-	return key, present, false
+	return key, receipt{selection: selection}
 }
 
 func (h *history) served(read policy.Decision, at resourceVersion) {
-	if key, r, known := h.receiptFor(read); !known && at != 0 && !r.changed.IsZero() {
-		r.first = at
+	if key, r := h.receiptFor(read); at != 0 && read.Scope.Changed.After(r.changed) {
+		r.changed, r.first = read.Scope.Changed, at
 		h.receipts.Add(key, r)
 	}
 }
 
-func (h *history) mayResume(read policy.Decision, from resourceVersion) bool {
-	if _, r, known := h.receiptFor(read); known && from >= r.first {
-		return true
+// knows returns a test of whether a client at a resourceVersion is sure to have been served after a change.
+func (h *history) knows(read policy.Decision, from resourceVersion) func(changed time.Time) bool {
+	_, r := h.receiptFor(read)
+	return func(changed time.Time) bool {
+		if r.first != 0 && from >= r.first && !changed.After(r.changed) {
+			return true
+		}
+		h.mu.RLock()
+		defer h.mu.RUnlock()
+		i, _ := slices.BinarySearchFunc(h.samples, changed.Add(replicaLag), func(s sample, t time.Time) int { return s.taken.Compare(t) })
+		return i < len(h.samples) && from >= h.samples[i].resourceVersion
 	}
-	h.mu.RLock()
-	defer h.mu.RUnlock()
-	i, _ := slices.BinarySearchFunc(h.samples, read.Scope.Changed.Add(replicaLag), func(s sample, t time.Time) int { return s.taken.Compare(t) })
-	return i < len(h.samples) && from >= h.samples[i].resourceVersion
+}
+
+func (h *history) mayResume(read policy.Decision, from resourceVersion) bool {
+	return h.knows(read, from)(read.Scope.Changed)
 }
 
 // AdmitUnfiltered notes a list that is forwarded whole, or refuses such a watch if it may not resume. One that resumes
@@ -120,26 +128,30 @@ func (s *Server) Run(ctx context.Context) {
 	}
 }
 
-func (s *Server) sample(ctx context.Context, now time.Time) error {
+// latest makes a consistent list that is empty. It states the resourceVersion of the whole store, and brings
+// the API server's cache of the resource up to that.
+func latest(ctx context.Context, client *upstream.Client, path string) (resourceVersion, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	// Any kind will do: a consistent list, even an empty one, states the resourceVersion of the whole store.
-	request := upstream.Request{
-		Path:  upstream.Path(rbacv1.SchemeGroupVersion.WithResource("clusterroles"), ""),
-		Query: url.Values{"fieldSelector": {"metadata.name=" + noName}}, Lend: []upstream.Group{upstream.ReadAll},
-	}
-	answer, err := fetch(upstream.AsSharedReader(ctx), s.client, request, string(codec.JSON))
+	request := upstream.Request{Path: path, Query: url.Values{"fieldSelector": {"metadata.name=" + noName}}, Lend: []upstream.Group{upstream.ReadAll}}
+	answer, err := fetch(upstream.AsSharedReader(ctx), client, request, string(codec.JSON))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer answer.close()
 	head, err := codec.ReadList(answer.Body, answer.encoding, func(codec.Shape, codec.Item) error { return nil })
+	return parseResourceVersion(head.ResourceVersion), err
+}
+
+func (s *Server) sample(ctx context.Context, now time.Time) error {
+	// Any kind will do.
+	reached, err := latest(ctx, s.client, upstream.Path(rbacv1.SchemeGroupVersion.WithResource("clusterroles"), ""))
 	if err != nil {
 		return err
 	}
 	h := s.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.samples = append(h.samples[max(0, len(h.samples)-maxSamples):], sample{now, parseResourceVersion(head.ResourceVersion)})
+	h.samples = append(h.samples[max(0, len(h.samples)-maxSamples):], sample{now, reached})
 	return nil
 }

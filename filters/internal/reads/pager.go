@@ -63,7 +63,28 @@ func (p *pager) run(ctx context.Context) error {
 	if worthMerging(p.scope.Selection) {
 		return p.merge(ctx)
 	}
+	answered, err := p.readSmall(ctx)
+	if p.scope.Pending && !answered && err == nil {
+		p.scope, err = p.authorizer.Reviewed(ctx, p.Decision, nil)
+	}
+	if answered || err != nil {
+		return err
+	}
 	return p.readInOrder(ctx)
+}
+
+// query returns the selectors and the size of a chunk, and whether what comes back is all the caller's.
+func (p *pager) query(limit int64) (query url.Values, exact bool) {
+	query, exact = p.selectors(p.scope)
+	// Across namespaces, each request's path says the rest.
+	exact = exact || p.scope.AllNamespaces
+	if chunk := limit + 1; limit > 0 {
+		if !exact {
+			chunk = max(chunk, minChunk)
+		}
+		query.Set("limit", strconv.FormatInt(chunk, 10))
+	}
+	return query, exact
 }
 
 func (p *pager) readInOrder(ctx context.Context) error {
@@ -77,15 +98,7 @@ func (p *pager) readInOrder(ctx context.Context) error {
 			}
 		}
 	}()
-	query, exact := p.selectors(p.scope)
-	// Across namespaces, each request's path says the rest.
-	exact = exact || p.scope.AllNamespaces
-	if chunk := p.limit + 1; p.limit > 0 {
-		if !exact {
-			chunk = max(chunk, minChunk)
-		}
-		query.Set("limit", strconv.FormatInt(chunk, 10))
-	}
+	query, exact := p.query(p.limit)
 	namespaces := p.namespaces()
 	for i := 0; i < len(namespaces) && !p.more; i++ {
 		var first pending
@@ -197,12 +210,12 @@ func (p *pager) readNamespace(ctx context.Context, namespace string, query url.V
 // takes reports whether an item belongs on the page, and notes one that belongs on a later one.
 func (p *pager) takes(item codec.Item) bool {
 	sent := p.from.Name != "" && item.Namespace == p.from.Namespace && item.Name <= p.from.Name
-	if sent || !p.scope.Admits(item.Namespace, item.Name, item.Labels) {
+	if sent || p.more || !p.scope.Admits(item.Namespace, item.Name, item.Labels) {
 		return false
 	}
 	// Without versions there is no snapshot for a later page to come from, so the answer is one page.
 	full := p.limit > 0 && p.count >= p.limit && item.ResourceVersion != ""
-	p.more = p.more || full
+	p.more = full
 	return !full
 }
 

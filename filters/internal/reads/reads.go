@@ -4,7 +4,6 @@ package reads
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/codec"
@@ -26,15 +26,22 @@ import (
 
 // Server serves filtered reads.
 type Server struct {
-	client  *upstream.Client
-	store   *access.Store
-	caches  *watchCaches
-	history *history
+	client     *upstream.Client
+	store      *access.Store
+	authorizer *policy.Authorizer
+	caches     *watchCaches
+	// large has, for a resource, how many namespaces it was lately too large to be read whole for.
+	large    *cache.LRUExpireCache
+	draining <-chan struct{}
+	history  *history
 }
 
-// NewServer does no I/O.
-func NewServer(client *upstream.Client, store *access.Store) *Server {
-	return &Server{client: client, store: store, caches: newWatchCaches(client), history: newHistory()}
+// NewServer does no I/O. Watches end once the channel is closed.
+func NewServer(client *upstream.Client, store *access.Store, authorizer *policy.Authorizer, draining <-chan struct{}) *Server {
+	return &Server{
+		client: client, store: store, authorizer: authorizer, draining: draining,
+		caches: newWatchCaches(client), large: cache.NewLRUExpireCache(1024), history: newHistory(),
+	}
 }
 
 // UpstreamWatches returns how many watches of the API server are behind the filtered ones.
@@ -121,60 +128,6 @@ func and(a, b fields.Selector) fields.Selector {
 
 // reader is the right to read the kind.
 func (rd *read) reader() []upstream.Group { return upstream.ReaderOf(rd.GroupResource()) }
-
-// selectors narrows the caller's selectors to a scope, as far as selectors can.
-// It reports whether they say all of the scope, which for one across namespaces they never do.
-func (rd *read) selectors(scope policy.Scope) (query url.Values, exact bool) {
-	byLabel, byField := rd.options.LabelSelector, rd.options.FieldSelector
-	terms := scope.Selection
-	switch {
-	case scope.AllNamespaces:
-	case len(terms) == 0:
-		// An empty answer still needs the kind's columns and version, so ask for one unlikely name.
-		byField = and(byField, fields.OneTermEqualSelector("metadata.name", noName))
-	default:
-		var pushdown labels.Requirements
-		pushdown, exact = terms.Pushdown()
-		byLabel = byLabel.Add(pushdown...)
-		if len(terms) == 1 && len(terms[0].Names) == 1 && byField.Empty() {
-			byField = fields.OneTermEqualSelector("metadata.name", terms[0].Names.UnsortedList()[0])
-		}
-	}
-	query = url.Values{}
-	if !byLabel.Empty() {
-		query.Set("labelSelector", byLabel.String())
-	}
-	if !byField.Empty() {
-		query.Set("fieldSelector", byField.String())
-	}
-	return query, exact
-}
-
-// reply is a successful answer from the API server, in an encoding that we can filter.
-type reply struct {
-	*http.Response
-	encoding codec.Encoding
-}
-
-// close reads to the end first, or the connection would not be used again.
-func (r reply) close() {
-	_, _ = io.CopyN(io.Discard, r.Body, 512)
-	_ = r.Body.Close()
-}
-
-func fetch(ctx context.Context, client *upstream.Client, request upstream.Request, accept string) (reply, error) {
-	request.Header = http.Header{"Accept": {accept}}
-	response, err := client.Do(ctx, request)
-	if err != nil {
-		return reply{}, err
-	}
-	encoding, err := codec.EncodingOf(response.Header.Get("Content-Type"))
-	if err != nil {
-		_ = response.Body.Close()
-		return reply{}, upstream.BadGateway(err)
-	}
-	return reply{response, encoding}, nil
-}
 
 // resourceVersion is that of a list or an object. Zero stands for none, as from an API that has no versions.
 type resourceVersion uint64

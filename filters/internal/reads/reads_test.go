@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,7 +33,7 @@ func FuzzContinueToken(f *testing.F) {
 	f.Fuzz(func(t *testing.T, namespace, name, other string, at uint64) {
 		made := continueToken{ResourceVersion: resourceVersion(at), Namespace: namespace, Name: "x" + name}
 		token := made.encode("ann")
-		if opened, err := parseContinueToken(token, "ann"); err != nil || opened != made && utf8.ValidString(namespace) && utf8.ValidString(name) {
+		if opened, err := parseContinueToken(token, "ann"); err != nil || !reflect.DeepEqual(opened, made) && utf8.ValidString(namespace) && utf8.ValidString(name) {
 			t.Fatalf("%+v came back as %+v: %v", made, opened, err)
 		}
 		if _, err := parseContinueToken(token, "ann"+other+"!"); err == nil {
@@ -84,7 +85,7 @@ func FuzzForgedPosition(f *testing.F) {
 			return nil
 		})
 		strayed.Store(nil)
-		s.from, s.limit = continueToken{resourceVersion(at), namespace, name, cursor}, max(0, limit%5)
+		s.from, s.limit = continueToken{resourceVersion(at), namespace, name, cursor, nil}, max(0, limit%5)
 		if err := s.run(t.Context()); err != nil || strayed.Load() != nil || name == "" && s.count == 0 {
 			t.Errorf("%d objects, having asked for %v: %v", s.count, strayed.Load(), err)
 		}

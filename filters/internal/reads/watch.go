@@ -1,28 +1,28 @@
 package reads
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// minWatchTime is the API server's: a watch with no timeout ends between this and twice this.
-const minWatchTime = 30 * time.Minute
+const (
+	// minWatchTime is the API server's: a watch with no timeout ends between this and twice this.
+	minWatchTime = 30 * time.Minute
+	closeSpread  = 2 * time.Second
+)
 
 // watchServer serves one watch. At all times, the client has been sent exactly its scope at the resourceVersion `at`.
 type watchServer struct {
@@ -36,6 +36,8 @@ type watchServer struct {
 	// held names what the client holds, where a write can take an object in or out unknown to the API server.
 	held  sets.Set[types.NamespacedName]
 	gains gains
+	// last is true once the replica is shutting down.
+	last bool
 
 	decided time.Time
 	changed <-chan struct{}
@@ -76,20 +78,11 @@ func (ws *watchServer) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// What other fields mean depends on the kind.
-	shared := !slices.ContainsFunc(ws.options.FieldSelector.Requirements(), func(r fields.Requirement) bool {
-		return r.Field != "metadata.name" && r.Field != "metadata.namespace"
-	})
+	shared := ws.selectsByMetadata()
 	streamed := ws.options.SendInitialEvents != nil && *ws.options.SendInitialEvents
 	if asked != 0 && !streamed {
-		if ws.at = asked; !ws.history.mayResume(ws.Decision, asked) {
-			return errCannotResume()
-		}
-		// The API server may still have the events after a version that it can no longer list.
-		if err = ws.resume(ctx, shared); shared && cannotList(err) {
-			err = ws.resume(ctx, false)
-		}
-		return cmp.Or(err, ctx.Err())
+		ws.at = asked
+		return ws.resume(ctx, shared)
 	}
 
 	ws.share(shared)
@@ -109,21 +102,6 @@ func (ws *watchServer) start(ctx context.Context) error {
 	return nil
 }
 
-// cannotList reports a version that is too old or yet to come, or an API that takes none. An overload is none of those.
-func cannotList(err error) bool {
-	return apierrors.IsResourceExpired(err) || storage.IsTooLargeResourceVersion(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
-}
-
-// resume finds out what the client holds, if that is needed.
-func (ws *watchServer) resume(ctx context.Context, shared bool) error {
-	if ws.share(shared); ws.held == nil {
-		return nil
-	}
-	p := ws.newPager(ws.scope, ws.at, ws.hold)
-	p.format = codec.MetadataOnly()
-	return p.run(ctx)
-}
-
 func (ws *watchServer) share(shared bool) {
 	ws.shared, ws.held = shared, nil
 	// No write changes an object's namespace or name, so only labels can move it.
@@ -136,7 +114,7 @@ func (ws *watchServer) share(shared bool) {
 // subscribe follows the scope from where the client is. It reads the whole cluster's stream, which is ordered where
 // those of several namespaces would not be.
 func (ws *watchServer) subscribe(ctx context.Context) error {
-	s := source{shared: ws.shared, namespaces: []string{ws.scope.Namespace}}
+	s := source{shared: ws.shared, last: ws.last, namespaces: []string{ws.scope.Namespace}}
 	s.Path, s.Query, s.Lend = upstream.Path(ws.scope.Resource, ws.scope.Namespace), url.Values{}, ws.reader()
 	if !ws.shared {
 		s.Query, _ = ws.selectors(ws.scope)
@@ -166,12 +144,23 @@ func (ws *watchServer) run(ctx context.Context) error {
 	if err := ws.subscribe(ctx); err != nil {
 		return err
 	}
-	for {
+	for draining := ws.draining; ; {
 		if err := ws.drain(ctx); err != nil {
+			if ws.last && errors.Is(err, io.EOF) && ws.out.flush() == nil {
+				// Or all clients would reach the next replica at once.
+				time.Sleep(rand.N(closeSpread)) //nolint:gosec // Jitter.
+			}
 			return err
 		}
 		select {
 		case <-ctx.Done():
+		case <-draining:
+			if draining, ws.last = nil, true; !ws.options.AllowWatchBookmarks {
+				return nil
+			}
+			if err := ws.subscribe(ctx); err != nil {
+				return err
+			}
 		case <-ws.watcher.wake:
 		case <-ticker.C:
 			ws.decided = time.Time{}

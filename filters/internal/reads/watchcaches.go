@@ -23,14 +23,19 @@ type watchCaches struct {
 	shared map[cacheKey][]*watchCache
 }
 
-type cacheKey struct{ path, accept, includeObject string }
+type cacheKey struct {
+	path, accept, includeObject string
+	last                        bool
+}
 
 // source is what a watcher needs of the API server.
 type source struct {
 	upstream.Request
 	accept string
 	// shared is false for a request that has selectors, and is made as the caller.
-	shared     bool
+	shared bool
+	// last asks for a watch that ends within seconds, after a bookmark of the present. A replica that has just started accepts no older one.
+	last       bool
 	namespaces []string
 }
 
@@ -62,7 +67,7 @@ func (cs *watchCaches) joinOrOpen(ctx context.Context, s source, from resourceVe
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if s.shared {
-		key = cacheKey{s.Path, s.accept, s.Query.Get("includeObject")}
+		key = cacheKey{s.Path, s.accept, s.Query.Get("includeObject"), s.last}
 		if w := joinOldest(cs.shared[key], from, s.namespaces); w != nil {
 			return w
 		}
@@ -82,6 +87,11 @@ func (cs *watchCaches) joinOrOpen(ctx context.Context, s source, from resourceVe
 	cs.open.Add(1)
 	go func() {
 		defer cs.close(c)
+		if s.last {
+			// The API server sends a bookmark two seconds before the timeout.
+			s.Query.Set("timeoutSeconds", "4")
+			_, _ = latest(ctx, cs.client, s.Path)
+		}
 		c.reflect(ctx, cs.client, s.Request, s.accept)
 	}()
 	return w

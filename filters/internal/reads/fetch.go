@@ -1,0 +1,36 @@
+package reads
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// reply is a successful answer from the API server, in an encoding that we can filter.
+type reply struct {
+	*http.Response
+	encoding codec.Encoding
+}
+
+// close reads to the end first, or the connection would not be used again.
+func (r reply) close() {
+	_, _ = io.CopyN(io.Discard, r.Body, 512)
+	_ = r.Body.Close()
+}
+
+func fetch(ctx context.Context, client *upstream.Client, request upstream.Request, accept string) (reply, error) {
+	request.Header = http.Header{"Accept": {accept}}
+	response, err := client.Do(ctx, request)
+	if err != nil {
+		return reply{}, err
+	}
+	encoding, err := codec.EncodingOf(response.Header.Get("Content-Type"))
+	if err != nil {
+		_ = response.Body.Close()
+		return reply{}, upstream.BadGateway(err)
+	}
+	return reply{response, encoding}, nil
+}

@@ -1,0 +1,59 @@
+package reads
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/storage"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/policy"
+)
+
+// resume takes up a watch from the client's resourceVersion, or fails with 410 if that cannot be exact.
+func (ws *watchServer) resume(ctx context.Context, shared bool) error {
+	if knows := ws.history.knows(ws.Decision, ws.at); !knows(ws.Scope.Changed) && !ws.leaveOutEmpty(ctx, knows) {
+		return errCannotResume()
+	}
+	err := ws.findHeld(ctx, shared)
+	// The API server may still have the events after a version that it can no longer list.
+	if shared && cannotList(err) {
+		return ws.findHeld(ctx, false)
+	}
+	return err
+}
+
+// leaveOutEmpty reports whether all that the client may have missed is in a few namespaces that had nothing for it.
+// Then it starts without those, and gains them like an open watch.
+func (ws *watchServer) leaveOutEmpty(ctx context.Context, knows func(time.Time) bool) bool {
+	if !ws.scope.AllNamespaces || !knows(ws.scope.ChangedWidely) {
+		return false
+	}
+	changed := ws.scope
+	changed.Namespaces = slices.DeleteFunc(slices.Clone(changed.Seen), func(namespace string) bool { return knows(ws.Access.RBACChanged(namespace)) })
+	// Where the right has gone, the client may hold objects, and we may not look.
+	if len(changed.Namespaces) > policy.ManyNamespaces || len(without(changed, ws.scope).Namespaces) > 0 {
+		return false
+	}
+	p := ws.newPager(changed, ws.at, func(codec.Shape, codec.Item) error { return errCannotResume() })
+	p.format, p.limit = codec.MetadataOnly(), 1
+	ws.scope = without(ws.scope, changed)
+	return p.run(ctx) == nil
+}
+
+// findHeld finds out what the client holds, if that is needed.
+func (ws *watchServer) findHeld(ctx context.Context, shared bool) error {
+	if ws.share(shared); ws.held == nil {
+		return nil
+	}
+	p := ws.newPager(ws.scope, ws.at, ws.hold)
+	p.format = codec.MetadataOnly()
+	return p.run(ctx)
+}
+
+// cannotList reports a version that is too old or yet to come, or an API that takes none. An overload is none of those.
+func cannotList(err error) bool {
+	return apierrors.IsResourceExpired(err) || storage.IsTooLargeResourceVersion(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
+}
