@@ -85,7 +85,7 @@ func TestManyNamespacesCostFewCalls(t *testing.T) {
 	}
 	// She sees this one, and may not read the kind there.
 	w.bind("@b-1", "view", "@ann")
-	for _, key := range []string{"@a-1/x", "@a-x50/x", "@a-x50/y", "@b-1/x", "@free/x"} {
+	for _, key := range []string{"@a-1/x", "@a-x50/x", "@a-x50/z", "@b-1/x", "@free/x"} {
 		namespace, name, _ := strings.Cut(key, "/")
 		template(namespace, name)
 	}
@@ -95,10 +95,10 @@ func TestManyNamespacesCostFewCalls(t *testing.T) {
 	ann := w.user("@ann").via(proxy)
 
 	made.take("")
-	ann.sees(templates, "@a-1/x @a-x50/x @a-x50/y")
+	ann.sees(templates, "@a-1/x @a-x50/x @a-x50/z")
 	atMost(w, "calls for a first list", made.take(""), 10)
 	ann.sees(templates+"?labelSelector=name%3Dx&fieldSelector=metadata.namespace!%3D@a-1", "@a-x50/x")
-	equal(t, "in pages", pages(templates, 2, ann), []string{"@a-1/x", "@a-x50/x", "@a-x50/y"})
+	equal(t, "in pages", pages(templates, 2, ann), []string{"@a-1/x", "@a-x50/x", "@a-x50/z"})
 	for _, accept := range []string{"Accept: application/json", "Accept: " + protobuf} {
 		const own = "?fieldSelector=metadata.namespace%3D@a-x50"
 		equal(t, accept+" equals direct", ann.get(templates+own, accept).comparable(), w.admin.get(templates+own, accept).comparable())
