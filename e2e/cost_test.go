@@ -226,3 +226,35 @@ func TestARollingRestartMakesNoInformerListAgain(t *testing.T) {
 		equal(t, f.name+": lists", f.lists.Load(), 1)
 	}
 }
+
+func TestAListOfTheWholeClusterGoesByTheRightsAtItsEnd(t *testing.T) {
+	w := newWorld(t)
+	widgets := w.customKind("Widget", "Namespaced")
+	w.apply(`{kind: ClusterRole, metadata: {name: "@widgets"}, rules: [{apiGroups: ["@.example.com"], resources: [widgets], verbs: [list]}]}`)
+	var bindings []string
+	for i := range 9 {
+		w.namespace(fmt.Sprint("@a-x", i), "@a")
+		bindings = append(bindings, w.bind(fmt.Sprint("@a-x", i), "@widgets", "@max"))
+		w.apply(fmt.Sprintf(`{apiVersion: "@.example.com/v1", kind: Widget, metadata: {namespace: "@a-x%d", name: w}}`, i))
+	}
+	var meanwhile atomic.Pointer[func()]
+	member := w.user("@max").via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == w.real(widgets) && meanwhile.Load() != nil {
+			(*meanwhile.Swap(nil))()
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	count := func(path string) func() int {
+		return func() int { return len(strings.Fields(member.get(path).names())) }
+	}
+	becomes(t, patience, "what he sees", count(widgets), 9)
+	// A page of two has each namespace reviewed first.
+	equal(t, "a page", count(widgets+"?limit=2")(), 2)
+	meanwhile.Store(new(func() {
+		w.admin.remove(bindings[8])
+		for deadline := time.Now().Add(patience); count(namespaces)() > 8 && time.Now().Before(deadline); {
+			time.Sleep(25 * time.Millisecond)
+		}
+	}))
+	equal(t, "what he sees, having lost one meanwhile", count(widgets)(), 8)
+}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/client-go/rest"
 
+	"github.com/tenantgate/tenantgate/internal/fake"
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -144,4 +145,29 @@ func FuzzPath(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestListsOnDiskAreBoundedForAllUsersTogether(t *testing.T) {
+	byQuery := authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
+		return &authenticator.Response{User: fake.User(r.URL.RawQuery)}, true, nil
+	})
+	// Each request is still open while the later ones are made.
+	rows := []struct {
+		user string
+		mib  int64
+		fits bool
+	}{{"ann", 100, true}, {"ben", 60, false}, {"ben", 30, true}, {"ben", 30, false}, {"cat", 30, true}}
+	var chain http.Handler
+	next := func() { serve(chain, &url.URL{Path: "/api/v1/pods", RawQuery: rows[0].user}) }
+	chain = WithAuthentication(WithUserLimits(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if err := usageOf(r).Spool(rows[0].mib << 20); (err == nil) != rows[0].fits {
+			t.Errorf("%+v: %v", rows[0], err)
+		}
+		if rows = rows[1:]; len(rows) > 0 {
+			next()
+		}
+	}), Limits{ListBytesPerUser: 100 << 20}, nil), byQuery)
+	if next(); len(rows) > 0 {
+		t.Errorf("%+v was refused before its list", rows[0])
+	}
 }

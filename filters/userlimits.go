@@ -3,7 +3,6 @@ package filters
 import (
 	"context"
 	"fmt"
-	"math"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -19,8 +18,9 @@ import (
 	"github.com/tenantgate/tenantgate/tenancy"
 )
 
-// spareDisk is how much more all users together may hold of lists than one may. The chart requests the sum.
-const spareDisk = 256 << 20
+// All users together may hold as much of lists as one may. Past that, a few may still hold a little each, so that
+// one cannot stop everyone's lists. The chart requests the sum.
+const spareDisk, spareUsers = 32 << 20, 8
 
 // WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of memory.
 // It goes by whoever logged in. With a store, a tenant's service accounts count together.
@@ -29,7 +29,8 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 	requests := limit.NewCap(limits.RequestsPerUser, limits.ServiceAccountShares, "requests in flight")
 	streams := limit.NewCap(limits.WatchesPerUser, limits.ServiceAccountShares, "open watches and streams")
 	lists := limit.NewCap(limits.ListBytesPerUser, limits.ServiceAccountShares, "bytes of lists in flight. Ask for large ones in pages")
-	disk := limit.NewCap(min(limits.ListBytesPerUser, math.MaxInt64-spareDisk)+spareDisk, 1, "bytes of lists on disk")
+	disk := limit.NewCap(limits.ListBytesPerUser, 1, "bytes of lists on disk")
+	spare := limit.NewCap(spareDisk, spareUsers, "")
 	memory := limit.NewMemoryGuard(limits.MemoryBytes)
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		info, account, open, out := infoOf(r), accountOf(r, store), requests, &deadlineWriter{ResponseWriter: w}
@@ -39,13 +40,16 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 		if info.isWatch() {
 			out.timeout = limits.WatchWriteTimeout
 		}
-		place, used := open.Hold(account), &usage{spool: lists.Hold(account), disk: disk.Hold(limit.Account{Name: "this replica"})}
+		place, used := open.Hold(account), &usage{
+			spool: lists.Hold(account), disk: disk.Hold(limit.Account{Name: "this replica"}), spare: spare.Hold(limit.Account{Name: account.Party(), Group: "all"}),
+		}
 		if err := place.Set(1); err != nil {
 			return err
 		}
 		defer place.Release()
 		defer used.spool.Release()
 		defer used.disk.Release()
+		defer used.spare.Release()
 
 		ctx, cancel := context.WithCancelCause(context.WithValue(r.Context(), usageKey{}, used))
 		defer cancel(nil)
@@ -114,8 +118,8 @@ func sheddable(w *deadlineWriter, r *http.Request, used *usage, cancel context.C
 
 // usage is what a filtered read tells the limits.
 type usage struct {
-	spool, disk *limit.Hold
-	ownStream   atomic.Bool
+	spool, disk, spare *limit.Hold
+	ownStream          atomic.Bool
 }
 
 type usageKey struct{}
@@ -133,7 +137,11 @@ func (u *usage) Spool(bytes int64) error {
 	if err := u.spool.Set(bytes); err != nil {
 		return err
 	}
-	return u.disk.Set(max(0, bytes-codec.SpoolMemory))
+	onDisk := max(0, bytes-codec.SpoolMemory)
+	if err := u.disk.Set(onDisk); err != nil && u.spare.Set(onDisk) != nil {
+		return err
+	}
+	return nil
 }
 
 func (u *usage) OwnStream() {

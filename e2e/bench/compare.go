@@ -35,6 +35,9 @@ func (b *bench) compare(ctx context.Context, w work) error {
 	if other := b.through(b.owner("t1")); w.beside {
 		go wait.Until(func() { _ = other.do(ctx, http.MethodGet, "/version", "") }, 500*time.Millisecond, ctx.Done())
 	}
+	if balancer := b.through(""); w.probed {
+		go wait.Until(func() { _ = balancer.do(ctx, http.MethodGet, "/healthz", "") }, 500*time.Millisecond, ctx.Done())
+	}
 	send, err := b.prepare(ctx, w)
 	if err != nil {
 		return err

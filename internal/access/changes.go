@@ -41,8 +41,8 @@ func (s *Snapshot) touchSubjects(about about, subjects ...Subject) {
 	}
 }
 
-// maxBindingChanges is how many a namespace remembers by subject. An older one counts for everyone.
-const maxBindingChanges = 16
+// A namespace remembers some changes by subject. An older or a larger one counts for everyone.
+const maxBindingChanges, maxChangedSubjects = 16, 64
 
 type bindingChange struct {
 	at       time.Time
@@ -52,7 +52,7 @@ type bindingChange struct {
 // touchBound notes that the rights of some subjects in a namespace may have changed.
 func (s *Snapshot) touchBound(namespace string, subjects []Subject) {
 	everyone, changes := topic{about: namespaceRBAC, name: namespace}, append(slices.Clone(s.bindingChanges.get(namespace)), bindingChange{time.Now(), subjects})
-	if !s.HasNamespace(namespace) {
+	if !s.HasNamespace(namespace) || len(subjects) > maxChangedSubjects {
 		s.touch(everyone)
 		return
 	}

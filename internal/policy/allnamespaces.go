@@ -19,7 +19,8 @@ func (d Decider) acrossNamespaces(ctx context.Context, who *access.UserAccess, r
 			scope.Changed = changed
 		}
 	}
-	if first := r; r.Verb == "list" && len(scope.Seen) > ManyNamespaces {
+	scope.Unsettled = !who.Time.After(scope.Changed.Add(settleTime))
+	if first := r; r.Verb == "list" && !scope.Unsettled && len(scope.Seen) > ManyNamespaces {
 		// With a right in one, the answer is a list and not a 403.
 		first.Namespace = scope.Seen[0]
 		scope.Pending, err = d.Allowed(ctx, who, first)

@@ -30,6 +30,8 @@ type Scope struct {
 	// Changed is the last time that this scope may have been different. ChangedWidely leaves out the changes
 	// that UserAccess.RBACChanged has for one of Seen.
 	Changed, ChangedWidely time.Time
+	// Unsettled is true if the API server may not have known of that change when it reviewed the namespaces.
+	Unsettled bool
 }
 
 // Admits tests one object.

@@ -5,8 +5,12 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/storage"
 )
 
 // continueToken is where a page ended: the last object that the caller was sent.
@@ -41,5 +45,14 @@ func parseContinueToken(token, list string) (continueToken, error) {
 	if err != nil || !bytes.Equal(data[end:], seal(data[:end], list)) || json.Unmarshal(data[:end], &p) != nil || p.Name == "" {
 		return continueToken{}, apierrors.NewBadRequest("invalid continue token: it does not belong to this list. Start the list again")
 	}
+	// The API server would read at a cursor's own version, and only the token's is tested against the caller's grants.
+	if p.strays(p.Cursor) || slices.ContainsFunc(slices.Collect(maps.Values(p.Cursors)), p.strays) {
+		p.Cursor, p.Cursors = "", nil
+	}
 	return p, nil
+}
+
+func (p continueToken) strays(cursor string) bool {
+	_, at, err := storage.DecodeContinue(cursor, "")
+	return err == nil && strconv.FormatInt(at, 10) != p.ResourceVersion.String()
 }

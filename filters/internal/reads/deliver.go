@@ -24,7 +24,7 @@ func (ws *watchServer) deliver(ctx context.Context, event codec.Event) error {
 		return ws.bookmark(event.Shape)
 	}
 	selected, held := ws.selects(event.Item), ws.held.Has(keyOf(event.Item))
-	if selected {
+	if selected || held && ws.scope.AllNamespaces {
 		if shown, err := ws.shows(ctx, event.Item); !shown {
 			return cmp.Or(err, errOutdated)
 		}

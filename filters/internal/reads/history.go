@@ -50,6 +50,8 @@ type receipt struct {
 	changed   time.Time
 	selection uint64
 	first     resourceVersion
+	// namespaces is zero unless the list was reviewed so soon after the change that a later review may differ.
+	namespaces uint64
 }
 
 func newHistory() *history { return &history{receipts: lru.New(maxReceipts), seed: maphash.MakeSeed()} }
@@ -58,7 +60,7 @@ func newHistory() *history { return &history{receipts: lru.New(maxReceipts), see
 func (h *history) receiptFor(read policy.Decision) (access.Key, receipt) {
 	key, selection := read.Access.Key().With(read.Group, read.Resource), maphash.String(h.seed, read.Scope.Selection.String())
 	stored, _ := h.receipts.Get(key)
-	if r, ok := stored.(receipt); ok && r.selection == selection {
+	if r, ok := stored.(receipt); ok && r.selection == selection && (r.namespaces == 0 || r.namespaces == maphash.String(h.seed, read.Scope.String())) {
 		return key, r
 	}
 	return key, receipt{selection: selection}
@@ -66,7 +68,9 @@ func (h *history) receiptFor(read policy.Decision) (access.Key, receipt) {
 
 func (h *history) served(read policy.Decision, at resourceVersion) {
 	if key, r := h.receiptFor(read); at != 0 && read.Scope.Changed.After(r.changed) {
-		r.changed, r.first = read.Scope.Changed, at
+		if r.changed, r.first, r.namespaces = read.Scope.Changed, at, 0; read.Scope.Unsettled {
+			r.namespaces = maphash.String(h.seed, read.Scope.String())
+		}
 		h.receipts.Add(key, r)
 	}
 }

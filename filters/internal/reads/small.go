@@ -6,9 +6,12 @@ import (
 	"context"
 	"io"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/policy"
@@ -43,9 +46,10 @@ func (p *pager) readSmall(ctx context.Context) (answered bool, err error) {
 	if !ok {
 		return false, nil
 	}
+	// Every namespace that has anything is a key. If the caller's selectors chose which are reviewed, the time taken would answer for them.
 	counts := map[string]int64{}
 	head, err := codec.ReadList(bytes.NewReader(body), answer.encoding, func(_ codec.Shape, item codec.Item) error {
-		if p.matches(item) {
+		if counts[item.Namespace] += 0; p.matches(item) {
 			counts[item.Namespace]++
 		}
 		return nil
@@ -54,12 +58,11 @@ func (p *pager) readSmall(ctx context.Context) (answered bool, err error) {
 		p.large.Add(key, namespaces, largeFor)
 		return false, nil //nolint:nilerr // It was cut off at the bound.
 	}
-	scope, total := p.scope, int64(0)
-	if scope.Pending {
-		if scope, err = p.authorizer.Reviewed(ctx, p.Decision, func(namespace string) bool { return counts[namespace] > 0 }); err != nil {
-			return false, err
-		}
+	scope, err := p.allowedOf(ctx, sets.KeySet(counts))
+	if err != nil {
+		return false, err
 	}
+	var total int64
 	for _, namespace := range scope.Namespaces {
 		total += counts[namespace]
 	}
@@ -74,6 +77,22 @@ func (p *pager) readSmall(ctx context.Context) (answered bool, err error) {
 		return p.keep(shape, item, "")
 	})
 	return true, cmp.Or(err, p.agree(head))
+}
+
+// allowedOf cuts the scope down to some namespaces. A list has no other test of the caller's rights, so they must hold now.
+func (p *pager) allowedOf(ctx context.Context, occupied sets.Set[string]) (policy.Scope, error) {
+	if p.lend {
+		return p.scope, nil
+	}
+	scope, err := p.authorizer.Reviewed(ctx, p.Decision, occupied.Has)
+	scope.Namespaces = slices.DeleteFunc(slices.Clone(scope.Namespaces), func(namespace string) bool {
+		shown := false
+		if occupied.Has(namespace) && err == nil {
+			shown, err = p.Watch.Shows(ctx, namespace, "", nil)
+		}
+		return !shown
+	})
+	return scope, err
 }
 
 func (p *pager) fetchSmall(ctx context.Context, namespaces int) (answer reply, body []byte, ok bool) {

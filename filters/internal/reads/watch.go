@@ -121,7 +121,7 @@ func (ws *watchServer) subscribe(ctx context.Context) error {
 		ws.OwnStream()
 	}
 	if s.accept = ws.format.Ask(false, s.Query); ws.scope.AllNamespaces {
-		s.namespaces = ws.scope.Namespaces
+		s.namespaces, s.emptyPath = ws.scope.Namespaces, upstream.Path(ws.scope.Resource, noNamespace)
 	}
 	w, err := ws.caches.watch(ctx, s, ws.at)
 	if err != nil {
@@ -147,8 +147,7 @@ func (ws *watchServer) run(ctx context.Context) error {
 	for draining := ws.draining; ; {
 		if err := ws.drain(ctx); err != nil {
 			if ws.last && errors.Is(err, io.EOF) && ws.out.flush() == nil {
-				// Or all clients would reach the next replica at once.
-				time.Sleep(rand.N(closeSpread)) //nolint:gosec // Jitter.
+				spreadClose()
 			}
 			return err
 		}
@@ -156,6 +155,7 @@ func (ws *watchServer) run(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-draining:
 			if draining, ws.last = nil, true; !ws.options.AllowWatchBookmarks {
+				spreadClose()
 				return nil
 			}
 			if err := ws.subscribe(ctx); err != nil {
@@ -170,6 +170,9 @@ func (ws *watchServer) run(ctx context.Context) error {
 		}
 	}
 }
+
+// spreadClose keeps all clients from reaching the next replica at once.
+func spreadClose() { time.Sleep(rand.N(closeSpread)) } //nolint:gosec // Jitter.
 
 // drain delivers the events that are waiting, each under a current decision.
 func (ws *watchServer) drain(ctx context.Context) error {

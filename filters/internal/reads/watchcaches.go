@@ -1,6 +1,7 @@
 package reads
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -35,7 +36,9 @@ type source struct {
 	// shared is false for a request that has selectors, and is made as the caller.
 	shared bool
 	// last asks for a watch that ends within seconds, after a bookmark of the present. A replica that has just started accepts no older one.
-	last       bool
+	last bool
+	// emptyPath is a collection of the same resource that costs little to list.
+	emptyPath  string
 	namespaces []string
 }
 
@@ -90,7 +93,7 @@ func (cs *watchCaches) joinOrOpen(ctx context.Context, s source, from resourceVe
 		if s.last {
 			// The API server sends a bookmark two seconds before the timeout.
 			s.Query.Set("timeoutSeconds", "4")
-			_, _ = latest(ctx, cs.client, s.Path)
+			_, _ = latest(ctx, cs.client, cmp.Or(s.emptyPath, s.Path))
 		}
 		c.reflect(ctx, cs.client, s.Request, s.accept)
 	}()
