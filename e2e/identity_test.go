@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -235,7 +236,9 @@ func TestAuditLogNamesTheCaller(t *testing.T) {
 	for _, answer := range []answer{ann.get(nodes), ann.get(namespaces + "/@a-1"), ann.get(tenants), ann.label(nodes+"/@n-a", "disk: ssd")} {
 		for _, event := range answer.succeeds().upstream() {
 			who := event.ImpersonatedUser
-			equal(t, event.RequestURI, []string{who.Username, who.UID, who.Groups[0], who.Extra["example.com/a"][0]}, []string{"@ann", "42", "CN=dev,OU=x", "b"})
+			equal(t, event.RequestURI, []string{who.Username, who.UID, who.Extra["example.com/a"][0]}, []string{"@ann", "42", "b"})
+			// Admission may go by her groups. A read under a grant does not need them.
+			equal(t, event.RequestURI+" has her group", slices.Contains(who.Groups, "CN=dev,OU=x"), event.Verb == "patch")
 		}
 	}
 	forwarded := ann.get(namespaces + "/@a-1/secrets").upstream()[0]
