@@ -71,10 +71,14 @@ spec:
           ports:
             - {name: api, containerPort: {{ $port }}}
             - {name: metrics, containerPort: {{ $metricsPort }}}
+          # Patient, since a restart on a node that is short of CPU only adds to its load.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 10
+            failureThreshold: 12
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
             periodSeconds: 2
           resources: {{- toYaml $values.resources | nindent 12 }}
           volumeMounts:
