@@ -40,7 +40,11 @@ func TestAPIServerGoesAwayAndComesBack(t *testing.T) {
 	got(roles.Update(t.Context(), narrowed, metav1.UpdateOptions{}))
 
 	s.API.Kill()
-	watch.expect("END")
+	// The error comes if a review of her rights was under way.
+	if last := watch.next(watch.within).String(); last != "END" {
+		equal(t, "the watch's last event", last, "ERROR 503")
+		watch.expect("END")
+	}
 	ann.get(namespaces + "/@a-1/pods").fails(502)
 	w.user("@new").get(nodes).fails(503)
 	if code := ann.get(nodes).code; code != 502 && code != 503 {
