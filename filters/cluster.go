@@ -44,6 +44,7 @@ func NewCluster(config *rest.Config, options Options) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c.store = access.Open(c.tenancy)
+	c.store.FollowVolumes()
 	c.decider = policy.NewDecider(c.clients.Typed)
 	c.decider.Guard = policy.NodeGuard{OpenKubernetesKeys: options.AllowKubernetesKeys, OpenSharedNodes: options.AllowSharedNodeChanges}
 	c.draining, c.drain = context.WithCancel(context.Background())

@@ -26,7 +26,7 @@ func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 				return forbidden(r, errors.New(decision.Reason))
 			}
 			// A right is lent by a recent snapshot. The reviews that took so long are cached the next time.
-			lends := decision.Action == policy.GuardNode || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
+			lends := decision.Action == policy.GuardNode || decision.Action == policy.Finalize || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
 			if !lends || time.Since(began) < policy.RecheckPeriod {
 				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &decision)))
 				return nil
@@ -52,7 +52,7 @@ func (c *Cluster) decide(r *http.Request) (policy.Decision, error) {
 	}
 	snapshot, err := c.store.Snapshot()
 	if err != nil {
-		if asked.NeedsTenancy() || selfReviewOf(asked) != nil {
+		if asked.NeedsTenancy() || selfReviewOf(asked) != nil || asksWhy(asked) {
 			return policy.Decision{}, err
 		}
 		return untouched, nil

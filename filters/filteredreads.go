@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenantgate/tenantgate/filters/internal/reads"
+	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/policy"
 )
 
@@ -17,7 +18,7 @@ func WithFilteredReads(next http.Handler, cluster *Cluster) http.Handler {
 		case policy.Filter:
 			return cluster.read(w, r, *decision)
 		case policy.Absent:
-			return cluster.readAbsent(w, r, next)
+			return cluster.inAbsent(w, r, next)
 		default:
 			next.ServeHTTP(w, r)
 			return nil
@@ -35,9 +36,9 @@ func (c *Cluster) read(w http.ResponseWriter, r *http.Request, decision policy.D
 	return err
 }
 
-// readAbsent answers in a namespace that does not exist as a cluster of the caller's own would.
+// inAbsent answers in a namespace that does not exist as a cluster of the caller's own would.
 // Tools look before they create a namespace, and give up on a 403.
-func (c *Cluster) readAbsent(w http.ResponseWriter, r *http.Request, next http.Handler) error {
+func (c *Cluster) inAbsent(w http.ResponseWriter, r *http.Request, next http.Handler) error {
 	held := &heldWriter{ResponseWriter: w}
 	next.ServeHTTP(held, modifyResponse(r, func(response *http.Response) error {
 		if held.held = response.StatusCode == http.StatusForbidden; held.held {
@@ -49,8 +50,10 @@ func (c *Cluster) readAbsent(w http.ResponseWriter, r *http.Request, next http.H
 	switch {
 	case !held.held:
 		return nil
-	case decision.Verb == "get":
+	case decision.Verb == "get" || decision.Verb == "delete":
 		return apierrors.NewNotFound(decision.GroupResource(), decision.Name)
+	case decision.Verb != "list":
+		return apierrors.NewNotFound(access.Namespaces.GroupResource(), decision.Namespace)
 	}
 	decision.Scope = policy.Scope{Resource: decision.GroupVersionResource, AllNamespaces: true}
 	return c.read(w, r, decision)

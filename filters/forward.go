@@ -57,9 +57,15 @@ func (c *Cluster) RoundTrip(r *http.Request) (*http.Response, error) {
 type modifyKey struct{}
 
 // modifyResponse has a function change the API server's answer to a request that is forwarded, or replace it with an error.
-// No two filters ask that of one request.
+// The last filter to ask is the first to see the answer.
 func modifyResponse(r *http.Request, modify func(*http.Response) error) *http.Request {
-	return r.WithContext(context.WithValue(r.Context(), modifyKey{}, modify))
+	outer, _ := r.Context().Value(modifyKey{}).(func(*http.Response) error)
+	return r.WithContext(context.WithValue(r.Context(), modifyKey{}, func(response *http.Response) error {
+		if err := modify(response); err != nil || outer == nil {
+			return err
+		}
+		return outer(response)
+	}))
 }
 
 // tailBytes holds any error event of the API server's.

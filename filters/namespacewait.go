@@ -3,7 +3,6 @@ package filters
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -69,7 +68,7 @@ func (c *Cluster) awaitNamespace(r *http.Request, response *http.Response) error
 	})
 	// The API server's authorizer has a cache of its own, which may be behind ours.
 	for _, role := range roles {
-		if right, ok := c.firstRight(ctx, role); ok {
+		if right, ok := firstRight(caller.Snapshot.ClusterRoleRules(role)); ok {
 			right.Namespace = namespace.Name
 			_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 				return c.decider.Ask(ctx, caller.Acting, right)
@@ -96,21 +95,9 @@ func usableDeadline(r *http.Request) time.Time {
 	return time.Now().Add(limit)
 }
 
-// firstRight returns one thing that a ClusterRole allows.
-func (c *Cluster) firstRight(ctx context.Context, name string) (policy.Request, bool) {
-	if !(policy.Request{Name: name}).NamesObject() {
-		return policy.Request{}, false
-	}
-	response, err := c.client.Do(upstream.AsSharedReader(ctx), upstream.Request{
-		Path: upstream.Path(rbacv1.SchemeGroupVersion.WithResource("clusterroles"), "", name), Lend: []upstream.Group{upstream.ReadAll},
-	})
-	if err != nil {
-		return policy.Request{}, false
-	}
-	defer response.Body.Close()
-	var role rbacv1.ClusterRole
-	_ = json.NewDecoder(response.Body).Decode(&role)
-	for _, rule := range role.Rules {
+// firstRight returns one thing that some rules allow.
+func firstRight(rules []rbacv1.PolicyRule) (policy.Request, bool) {
+	for _, rule := range rules {
 		if len(rule.Verbs) > 0 && len(rule.APIGroups) > 0 && len(rule.Resources) > 0 && len(rule.ResourceNames) == 0 {
 			return policy.Request{
 				Verb: rule.Verbs[0], GroupVersionResource: schema.GroupVersionResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]},

@@ -27,21 +27,26 @@ func WithNodeGuard(next http.Handler, cluster *Cluster) http.Handler {
 		if len(infoOf(r).Parts) > 3 {
 			return apierrors.NewNotFound(decision.GroupResource(), decision.Name)
 		}
-		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{Decision: *decision, Original: upstream.Request{
+		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{Decision: *decision, Original: upstream.Request{ //nolint:bodyclose // relay does.
 			Method: r.Method, Path: upstream.Path(decision.GroupVersionResource, "", decision.Name, decision.Subresource),
 			Query: r.URL.Query(), Header: only(r.Header, "Accept", "Content-Type"), Body: body,
 		}})
 		if err != nil {
-			return err
+			return cluster.withRemedy(r, err)
 		}
-		defer response.Body.Close()
-		maps.Copy(w.Header(), only(response.Header, "Content-Type", "Cache-Control", "Warning"))
-		w.WriteHeader(response.StatusCode)
-		if _, err := io.Copy(w, response.Body); err != nil {
-			return upstream.BadGateway(err)
-		}
-		return nil
+		return relay(w, response)
 	})
+}
+
+// relay passes on the answer to a write of the proxy's own making.
+func relay(w http.ResponseWriter, response *http.Response) error {
+	defer response.Body.Close()
+	maps.Copy(w.Header(), only(response.Header, "Content-Type", "Cache-Control", "Warning"))
+	w.WriteHeader(response.StatusCode)
+	if _, err := io.Copy(w, response.Body); err != nil {
+		return upstream.BadGateway(err)
+	}
+	return nil
 }
 
 func only(header http.Header, names ...string) http.Header {

@@ -83,15 +83,23 @@ func (c *Cluster) selfReview(w http.ResponseWriter, r *http.Request, review runt
 func (c *Cluster) amendAccess(ctx context.Context, who *access.UserAccess, review *authorizationv1.SelfSubjectAccessReview) error {
 	a := review.Spec.ResourceAttributes
 	// An authorizer that denies outright would deny the proxy's grant too.
-	if a == nil || review.Status.Allowed || review.Status.Denied {
+	if a == nil || review.Status.Denied {
 		return nil
 	}
-	source, granted, err := c.decider.Grants(ctx, who, policy.Request{
+	asked := policy.Request{
 		LabelSelector: ptr.Deref(a.LabelSelector, authorizationv1.LabelSelectorAttributes{}).RawSelector,
 		FieldSelector: ptr.Deref(a.FieldSelector, authorizationv1.FieldSelectorAttributes{}).RawSelector,
 		Verb:          a.Verb, Subresource: a.Subresource, Namespace: a.Namespace, Name: a.Name,
 		GroupVersionResource: schema.GroupVersionResource{Group: a.Group, Version: a.Version, Resource: a.Resource},
-	}, c.reads.Labels)
+	}
+	if review.Status.Allowed {
+		reason, err := c.decider.Refuses(ctx, who, asked)
+		if reason != "" {
+			review.Status = authorizationv1.SubjectAccessReviewStatus{Reason: "refused by tenantgate: " + reason}
+		}
+		return err
+	}
+	source, granted, err := c.decider.Grants(ctx, who, asked, c.reads.Labels)
 	if granted {
 		review.Status = authorizationv1.SubjectAccessReviewStatus{Allowed: true, Reason: "granted by tenantgate: " + source}
 	}

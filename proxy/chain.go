@@ -18,7 +18,10 @@ func buildHandlerChain(cluster *filters.Cluster, options Options) http.Handler {
 	// Each of these carries out one kind of decision, so their order is free.
 	handler = filters.WithStreamRechecks(handler, cluster)
 	handler = filters.WithNamespaceWait(handler, cluster)
+	handler = filters.WithRestatedRefusals(handler, cluster)
 	handler = filters.WithSelfReviews(handler, cluster)
+	handler = filters.WithExplanations(handler, cluster)
+	handler = filters.WithFinalizerRemoval(handler, cluster)
 	handler = filters.WithNodeGuard(handler, cluster)
 	handler = filters.WithFilteredReads(handler, cluster)
 	handler = filters.WithDecision(handler, cluster)

@@ -13,6 +13,10 @@ import (
 type Options struct {
 	// Standalone is true where no Capsule operator runs.
 	Standalone bool
+	// MembersEverywhere lets a RoleBinding in any namespace make a member, and not only one in a tenant's.
+	MembersEverywhere bool
+	// Catalog shows owners and members the classes that their tenant may use, all CRDs, and some ClusterRoles.
+	Catalog bool
 	// ConfigurationName names the CapsuleConfiguration to read. It defaults to "default".
 	ConfigurationName string
 	// IgnoredUsers and IgnoredGroups are treated as administrators.

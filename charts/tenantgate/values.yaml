@@ -3,6 +3,13 @@
 # true where no Capsule operator runs: installs the CRDs, and has the companion look after namespaces.
 standalone: false
 
+# Where a RoleBinding makes a member: in the namespaces of `tenants`, or in `all`.
+membership: tenants
+
+catalog:
+  # Shows owners and members the classes that they may use, all CRDs, and the ClusterRoles that concern them.
+  enabled: true
+
 image:
   repository: tenantgate
   # Defaults to the chart's appVersion.

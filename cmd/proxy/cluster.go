@@ -58,6 +58,30 @@ func addTenancyFlags(flags *pflag.FlagSet, options *access.Options) {
 	flags.StringSliceVar(&options.IgnoredGroups, "ignored-user-group", nil, "Groups to treat as administrators.")
 }
 
+func addVisibilityFlags(flags *pflag.FlagSet, options *access.Options) {
+	flags.Var(membership{&options.MembersEverywhere}, "membership", "Where a RoleBinding makes a member: in the namespaces of tenants, or in all.")
+	flags.BoolVar(&options.Catalog, "catalog", true, "Show owners and members the classes that they may use, all CRDs, and the ClusterRoles that concern them.")
+}
+
+// membership is a flag.
+type membership struct{ all *bool }
+
+func (m membership) Type() string { return "tenants|all" }
+
+func (m membership) String() string {
+	if *m.all {
+		return "all"
+	}
+	return "tenants"
+}
+
+func (m membership) Set(text string) error {
+	if *m.all = text == "all"; text != m.String() {
+		return errors.New("it must be tenants or all")
+	}
+	return nil
+}
+
 // positive names the first flag that is not above zero.
 func positive(flags *pflag.FlagSet, names ...string) error {
 	for _, name := range names {

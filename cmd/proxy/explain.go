@@ -47,18 +47,21 @@ func (f *userFlags) user() (user.Info, error) {
 	return &user.DefaultInfo{Name: f.name, Groups: groups}, nil
 }
 
+const explainUsage = "explain [--as USER [--as-group GROUP]] [VERB RESOURCE[/NAME]] | --tenant NAME"
+
 type explainFlags struct {
 	kubeconfigFlags
 	userFlags
 	options   access.Options
 	modeGiven bool
-	request   policy.Request
+	tenant    string
+	question  explain.Question
 }
 
 func newExplainCommand() *cobra.Command {
 	f := &explainFlags{}
 	command := &cobra.Command{
-		Use: "explain --as USER [--as-group GROUP] [VERB RESOURCE[/NAME]]", Short: "Say what a user sees through the proxy, and why",
+		Use: explainUsage, Short: "Say what a user sees through the proxy and why, or who has access to a tenant",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			f.modeGiven = command.Flags().Changed("standalone")
 			text, err := f.run(command.Context(), arguments)
@@ -70,45 +73,43 @@ func newExplainCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	f.kubeconfigFlags.add(flags)
-	f.userFlags.add(flags, "The user to explain.")
+	f.userFlags.add(flags, "The user to explain. Without one, the kubeconfig must point at the proxy, which explains its caller.")
 	addTenancyFlags(flags, &f.options)
-	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "The request's namespace. Without one, it is across namespaces.")
-	flags.StringVar(&f.request.Subresource, "subresource", "", "The request's subresource.")
+	addVisibilityFlags(flags, &f.options)
+	flags.StringVar(&f.tenant, "tenant", "", "List everyone who has access to this tenant.")
+	flags.StringVarP(&f.question.Namespace, "namespace", "n", "", "The request's namespace. Without one, it is across namespaces.")
+	flags.StringVar(&f.question.Subresource, "subresource", "", "The request's subresource.")
 	return command
 }
 
 func (f *explainFlags) run(ctx context.Context, arguments []string) (string, error) {
 	who, err := f.user()
-	if who == nil || len(arguments) != 0 && len(arguments) != 2 {
-		return "", errors.Join(err, errors.New("usage: proxy explain --as USER [--as-group GROUP] [VERB RESOURCE[/NAME]]"))
+	if err != nil || len(arguments) != 0 && len(arguments) != 2 || f.tenant != "" && (who != nil || len(arguments) > 0) {
+		return "", errors.Join(err, errors.New("usage: proxy "+explainUsage))
+	}
+	if len(arguments) > 0 {
+		f.question.Verb = arguments[0]
+		f.question.Resource, f.question.Name, _ = strings.Cut(arguments[1], "/")
 	}
 	clients, err := f.clients()
-	if err == nil && !f.modeGiven {
-		f.options.Standalone, err = check.Cluster{Clients: clients}.Standalone(ctx)
-	}
 	if err != nil {
 		return "", err
+	}
+	if who == nil && f.tenant == "" {
+		return explain.Ask(ctx, clients.Typed.Discovery().RESTClient(), f.question)
+	}
+	if !f.modeGiven {
+		if f.options.Standalone, err = (check.Cluster{Clients: clients}).Standalone(ctx); err != nil {
+			return "", err
+		}
 	}
 	snapshot, err := access.Load(ctx, clients, f.options)
 	if err != nil {
 		return "", err
 	}
-	explainer := &explain.Explainer{
-		Decider: policy.NewDecider(clients.Typed), Access: snapshot.UserAccess(who), Objects: clients.Metadata,
+	if f.tenant != "" {
+		return explain.Tenant(snapshot, f.tenant)
 	}
-	if len(arguments) == 0 {
-		return explainer.Overview(ctx)
-	}
-	var resource string
-	f.request.Verb = strings.ToLower(arguments[0])
-	resource, f.request.Name, _ = strings.Cut(arguments[1], "/")
-	known, err := explainer.Mapper.Discover(ctx)
-	if err != nil {
-		return "", err
-	}
-	resolved, served := known.Resolve(resource)
-	if f.request.GroupVersionResource = resolved.GroupVersionResource; !served {
-		return "", fmt.Errorf("the cluster does not serve %q", resource)
-	}
-	return explainer.Decision(ctx, f.request)
+	explainer := &explain.Explainer{Decider: policy.NewDecider(clients.Typed), Access: snapshot.UserAccess(who), Labels: explain.LabelsFrom(clients.Metadata)}
+	return explainer.Answer(ctx, f.question)
 }

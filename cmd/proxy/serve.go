@@ -41,6 +41,8 @@ func newServeCommand() *cobra.Command {
 	}
 	f.add(groups, 9001)
 
+	addVisibilityFlags(groups.group("Tenancy"), &f.tenancy)
+
 	flags := groups.group("Serving")
 	flags.BoolVar(&f.enableSSL, "enable-ssl", true, "Serve TLS. False serves plain HTTP, for use behind an ingress that ends TLS.")
 	flags.StringSliceVar(&f.proxy.AllowedOrigins, "cors-allowed-origins", nil, "Patterns of the origins that browsers may call from. Off if empty.")

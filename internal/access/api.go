@@ -19,6 +19,8 @@ const (
 	CapsuleFinalizer = "controller.projectcapsule.dev/finalize"
 	// DeleteWithTenant is an annotation on a Tenant and a label on its namespaces.
 	DeleteWithTenant = "tenantgate.io/delete-with-tenant"
+	// MembersAnnotation on a namespace of no tenant lists the service accounts from elsewhere that can be its members.
+	MembersAnnotation = "tenantgate.io/members"
 	// OwnersBinding is the ClusterRoleBinding by which the companion lets owners create namespaces.
 	// The names of their RoleBindings start with it too.
 	OwnersBinding = "tenantgate:owners"
@@ -35,6 +37,8 @@ var (
 	GlobalProxySettings = schema.GroupVersionResource{Group: Group, Version: "v1beta1", Resource: "globalproxysettings"}
 	Namespaces          = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
 	Nodes               = schema.GroupVersionResource{Version: "v1", Resource: "nodes"}
+	PersistentVolumes   = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumes"}
+	Claims              = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}
 )
 
 // Operation is a verb as Capsule's API spells it.

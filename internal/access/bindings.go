@@ -69,18 +69,33 @@ func (s TenantSpec) RoleBindings() (bindings []AdditionalRoleBinding) {
 	return bindings
 }
 
-// invited returns the subjects that the Tenant itself binds in its namespaces.
-func (s TenantSpec) invited() sets.Set[Subject] {
+// roleOf is a ClusterRole that a subject is bound to.
+type roleOf struct {
+	subject     Subject
+	clusterRole string
+}
+
+// declared returns the subjects that the Tenant binds in its namespaces besides its owners, and the roles of both.
+func (s TenantSpec) declared(owners []Owner) (invited sets.Set[Subject], roles sets.Set[roleOf]) {
 	var rules []struct {
 		Permissions struct{ Bindings []AdditionalRoleBinding }
 	}
 	_ = json.Unmarshal(s.Rules, &rules)
-	bindings, subjects := slices.Clone(s.AdditionalRoleBindings), sets.New[Subject]()
+	bindings := slices.Clone(s.AdditionalRoleBindings)
 	for _, rule := range rules {
 		bindings = append(bindings, rule.Permissions.Bindings...)
 	}
+	invited, roles = sets.New[Subject](), sets.New[roleOf]()
 	for _, binding := range bindings {
-		subjects.Insert(bound(binding.Subjects, "")...)
+		for _, subject := range bound(binding.Subjects, "") {
+			invited.Insert(subject)
+			roles.Insert(roleOf{subject, binding.ClusterRoleName})
+		}
 	}
-	return subjects
+	for _, owner := range owners {
+		for _, role := range owner.ClusterRoles {
+			roles.Insert(roleOf{owner.Subject, role})
+		}
+	}
+	return invited, roles
 }

@@ -29,6 +29,7 @@ const (
 	tenantLost                 // a namespace that a tenant has lost
 	namespaceLabels
 	nodeLabels
+	namespaceVolumes // the volumes that are bound to the claims of a namespace
 )
 
 func (t topic) slot() uint16 { return uint16(maphash.Comparable(hashSeed, t)) } //nolint:gosec // Truncation picks the slot.
@@ -97,7 +98,8 @@ func (w *UserAccess) RBACChanged(namespace string) time.Time {
 // GrantsChanged returns when the result of Grant may last have changed for a resource.
 func (w *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time {
 	at := w.latest(w.RBACChanged(""), subjectGrants)
-	if resource == Namespaces.GroupResource() {
+	// A member gets all CRDs, and nobody else any.
+	if w.Snapshot.showsMembers(resource) && resource != CRDs.GroupResource() {
 		return w.latest(w.latest(at, subjectLost), subjectJoined)
 	}
 	return at
@@ -110,7 +112,7 @@ func (w *UserAccess) GrantedSince(resource schema.GroupResource) (since uint64) 
 		since = max(since, tenant.since)
 	}
 	for at, m := range w.mentions() {
-		if !m.isBinding || resource == Namespaces.GroupResource() && !w.Owns(at.tenant) {
+		if !m.isBinding || (w.Snapshot.showsMembers(resource) || resource == PersistentVolumes.GroupResource()) && !w.Owns(at.tenant) {
 			since = max(since, m.since, at.tenant.since, w.Snapshot.Attached(at.namespace))
 		}
 	}
@@ -118,6 +120,9 @@ func (w *UserAccess) GrantedSince(resource schema.GroupResource) (since uint64) 
 		if slices.ContainsFunc(w.subjects, func(subject Subject) bool { return settings.rules[subject] != nil }) {
 			since = max(since, settings.since)
 		}
+	}
+	if resource == PersistentVolumes.GroupResource() {
+		since = max(since, w.claimedSince())
 	}
 	return since
 }

@@ -10,10 +10,10 @@ import (
 
 // Options are those of package tenancy, which describes them.
 type Options struct {
-	Standalone                  bool
-	ConfigurationName           string
-	IgnoredUsers, IgnoredGroups []string
-	MaxStaleness                time.Duration
+	Standalone, MembersEverywhere, Catalog bool
+	ConfigurationName                      string
+	IgnoredUsers, IgnoredGroups            []string
+	MaxStaleness                           time.Duration
 }
 
 // Config is the CapsuleConfiguration in force.

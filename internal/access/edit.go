@@ -1,11 +1,14 @@
 package access
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
@@ -25,10 +28,7 @@ func (s *Snapshot) setTenant(name string, object *TenantObject, decodeErr error)
 		return
 	}
 	concerned := func(tenant *Tenant, present bool) {
-		if tenant == nil {
-			return
-		}
-		for _, owner := range tenant.Owners {
+		for _, owner := range cmp.Or(tenant, &Tenant{}).Owners {
 			s.tenantsOf.put(owner.Subject, name, present)
 			s.touchSubjects(subjectGrants, owner.Subject)
 		}
@@ -88,10 +88,16 @@ func (s *Snapshot) setGlobalSettings(name string, object *GlobalSettingsObject) 
 	}
 }
 
-func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
-	old := s.namespaces.get(name)
-	guests := s.guests(name)
-	if !setLabels(&s.namespaces, name, set, present) {
+func (s *Snapshot) setNamespace(name string, object metav1.Object) {
+	old, existed := s.NamespaceLabels(name)
+	set, present, guests := labelsOf(object), object != nil, s.guests(name)
+	if present && object.GetDeletionTimestamp() != nil {
+		s.terminating.set(name, struct{}{})
+	} else if s.Terminating(name) {
+		s.terminating.remove(name)
+	}
+	reinvited := s.setInvited(name, object)
+	if !setLabels(&s.namespaces, name, set, present) && !reinvited {
 		return
 	}
 	if s.touch(topic{about: namespaceLabels}); !present {
@@ -99,7 +105,7 @@ func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
 		s.bindingChanges.remove(name)
 	}
 	from, to := old[TenantLabel], set[TenantLabel]
-	if from == to {
+	if from == to && existed == present && !reinvited {
 		return
 	}
 	if present {
@@ -122,6 +128,19 @@ func (s *Snapshot) setNamespace(name string, set labels.Set, present bool) {
 	for _, m := range s.mentions.get(name) {
 		s.touchShares(m)
 	}
+}
+
+func (s *Snapshot) setInvited(name string, object metav1.Object) (changed bool) {
+	var invited []string
+	if object != nil && s.noTenant != nil {
+		invited = strings.FieldsFunc(object.GetAnnotations()[MembersAnnotation], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	}
+	if changed = !slices.Equal(invited, s.invited.get(name)); len(invited) > 0 {
+		s.invited.set(name, invited)
+	} else if changed {
+		s.invited.remove(name)
+	}
+	return changed
 }
 
 func (s *Snapshot) setNode(name string, set labels.Set, present bool) {
@@ -178,7 +197,7 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 		}
 		s.mentionedIn.put(subject, namespace, names(true) || names(false))
 		switch {
-		case guests.Has(subject) && !guestsNow.Has(subject) || names(false) && s.counts(subject, tenant):
+		case guests.Has(subject) && !guestsNow.Has(subject) || names(false) && s.counts(subject, namespace):
 			s.touchSubjects(subjectLost, subject)
 		case !guests.Has(subject) && guestsNow.Has(subject):
 			s.touchSubjects(subjectJoined, subject)
@@ -248,10 +267,10 @@ func (s *Snapshot) touchBindings(namespace string, refers func(mention) bool) {
 
 // guests returns the subjects that gain something from being named in the namespace.
 func (s *Snapshot) guests(namespace string) sets.Set[Subject] {
-	guests, tenant := sets.New[Subject](), s.TenantOf(namespace)
+	guests, tenant := sets.New[Subject](), s.tenantFor(namespace)
 	for _, m := range s.mentions.get(namespace) {
 		for _, subject := range m.subjects {
-			if s.counts(subject, tenant) && !m.isDerived() && (!m.isBinding || !tenant.isOwner(subject)) {
+			if s.counts(subject, namespace) && (m.makesMembers() && !tenant.isOwner(subject) || !m.isBinding && tenant != s.noTenant) {
 				guests.Insert(subject)
 			}
 		}

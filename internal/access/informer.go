@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,8 +36,8 @@ func (i *informer) run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		// A new reflector starts from the latest state, never from a version that a lagging cache could serve.
 		err := cache.NewReflectorWithOptions(i.listWatch(), nil, i, options).ListAndWatchWithContext(ctx)
-		if apierrors.IsNotFound(err) && i.resource.Group == Group {
-			// The CRD is not installed. It may be later.
+		if i.optional(err) {
+			// It may be there later.
 			_ = i.Replace(nil, "")
 			err = wait.PollUntilContextCancel(ctx, retryPeriod, false, i.installed)
 		}
@@ -52,7 +51,7 @@ func (i *informer) run(ctx context.Context) {
 
 func (i *informer) installed(ctx context.Context) (bool, error) {
 	_, err := i.clients.Metadata.Resource(i.resource).List(ctx, metav1.ListOptions{Limit: 1})
-	return !apierrors.IsNotFound(err), nil
+	return !i.optional(err), nil
 }
 
 func (i *informer) disconnected() { i.cutOff.CompareAndSwap(nil, new(time.Now())) }
@@ -70,6 +69,10 @@ func (i *informer) listWatch() *cache.ListWatch {
 		return listWatch(i, i.clients.Typed.RbacV1().RoleBindings(""))
 	case i.kind == "ClusterRoleBinding":
 		return listWatch(i, i.clients.Typed.RbacV1().ClusterRoleBindings())
+	case i.kind == "ClusterRole":
+		return listWatch(i, i.clients.Typed.RbacV1().ClusterRoles())
+	case i.resource == PersistentVolumes:
+		return listWatch(i, i.clients.Typed.CoreV1().PersistentVolumes())
 	}
 	return listWatch(i, i.clients.Dynamic.Resource(i.resource))
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,9 +28,9 @@ type objectKey struct {
 func Load(ctx context.Context, clients Clients, options Options) (*Snapshot, error) {
 	s := Empty(options)
 	s.keepsObjects = true
-	for _, source := range sources {
+	for _, source := range slices.Concat(sources, volumeSources) {
 		list, err := (&informer{source: source, clients: clients}).listWatch().ListWithContext(ctx, metav1.ListOptions{})
-		if apierrors.IsNotFound(err) && source.resource.Group == Group {
+		if source.optional(err) {
 			continue
 		}
 		if err == nil {

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -10,45 +11,76 @@ import (
 
 const nodesKind = "Nodes"
 
-// kind is a cluster-scoped kind that a Tenant grants its owners a part of.
+// CRDs are read by owners and members, and by the proxy itself.
+var CRDs = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+
+// kind is a cluster-scoped kind that a Tenant grants a part of.
 type kind struct {
 	schema.GroupResource
 	// setting is the kind's name in proxySettings, if it has one.
-	setting string
-	// owned returns the tenant's part, and false if the tenant grants nothing of the kind.
-	owned func(*Tenant) (Selection, bool)
+	setting  string
+	audience audience
+	// part returns the tenant's.
+	part func(*Tenant) Selection
 }
+
+// audience says who gets a tenant's part. Owners and members who get none of a kind get an empty list.
+type audience int
+
+const (
+	ownersOnly audience = iota
+	// alsoMembers is for a kind that members get too, if the catalog is on.
+	alsoMembers
+	// catalogOnly is for one that is left to RBAC if it is off.
+	catalogOnly
+)
 
 var kinds = []kind{
-	{Namespaces.GroupResource(), "", labelled},
-	{Tenants.GroupResource(), "", func(t *Tenant) (Selection, bool) {
-		return Selection{{Names: sets.New(t.Name), Source: t.String()}}, true
-	}},
-	{Nodes.GroupResource(), nodesKind, func(t *Tenant) (Selection, bool) { return t.pool, true }},
-	{schema.GroupResource{Resource: "persistentvolumes"}, "PersistentVolumes", labelled},
-	{schema.GroupResource{Group: "storage.k8s.io", Resource: "storageclasses"}, "StorageClasses",
-		func(t *Tenant) (Selection, bool) { return t.Spec.StorageClasses.selection(t, "storageClasses") }},
-	{schema.GroupResource{Group: "networking.k8s.io", Resource: "ingressclasses"}, "IngressClasses",
-		func(t *Tenant) (Selection, bool) {
+	{Namespaces.GroupResource(), "", ownersOnly, labelled},
+	{Tenants.GroupResource(), "", ownersOnly, func(t *Tenant) Selection { return Selection{{Names: sets.New(t.Name), Source: t.String()}} }},
+	{Nodes.GroupResource(), nodesKind, ownersOnly, func(t *Tenant) Selection { return t.pool }},
+	{PersistentVolumes.GroupResource(), "PersistentVolumes", ownersOnly, labelled},
+	{schema.GroupResource{Group: "storage.k8s.io", Resource: "storageclasses"}, "StorageClasses", alsoMembers,
+		func(t *Tenant) Selection { return t.Spec.StorageClasses.selection(t, "storageClasses") }},
+	{schema.GroupResource{Group: "networking.k8s.io", Resource: "ingressclasses"}, "IngressClasses", alsoMembers,
+		func(t *Tenant) Selection {
 			return t.Spec.IngressOptions.AllowedClasses.selection(t, "ingressOptions.allowedClasses")
 		}},
-	{schema.GroupResource{Group: "scheduling.k8s.io", Resource: "priorityclasses"}, "PriorityClasses",
-		func(t *Tenant) (Selection, bool) { return t.Spec.PriorityClasses.selection(t, "priorityClasses") }},
-	{schema.GroupResource{Group: "node.k8s.io", Resource: "runtimeclasses"}, "RuntimeClasses",
-		func(t *Tenant) (Selection, bool) { return t.Spec.RuntimeClasses.selection(t, "runtimeClasses") }},
-	{schema.GroupResource{Group: "gateway.networking.k8s.io", Resource: "gatewayclasses"}, "",
-		func(t *Tenant) (Selection, bool) {
+	{schema.GroupResource{Group: "scheduling.k8s.io", Resource: "priorityclasses"}, "PriorityClasses", alsoMembers,
+		func(t *Tenant) Selection { return t.Spec.PriorityClasses.selection(t, "priorityClasses") }},
+	{schema.GroupResource{Group: "node.k8s.io", Resource: "runtimeclasses"}, "RuntimeClasses", alsoMembers,
+		func(t *Tenant) Selection { return t.Spec.RuntimeClasses.selection(t, "runtimeClasses") }},
+	{schema.GroupResource{Group: "gateway.networking.k8s.io", Resource: "gatewayclasses"}, "", alsoMembers,
+		func(t *Tenant) Selection {
 			return t.Spec.GatewayOptions.AllowedClasses.selection(t, "gatewayOptions.allowedClasses")
 		}},
-	{schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "",
-		func(t *Tenant) (Selection, bool) { return t.Spec.DeviceClasses.selection(t, "deviceClasses") }},
+	{schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", alsoMembers,
+		func(t *Tenant) Selection { return t.Spec.DeviceClasses.selection(t, "deviceClasses") }},
+	{CRDs.GroupResource(), "", catalogOnly, func(*Tenant) Selection { return Selection{{Source: "the catalog"}} }},
+	{rbac("clusterroles").GroupResource(), "", catalogOnly, boundRoles},
+	{rbac("clusterrolebindings").GroupResource(), "", catalogOnly, func(*Tenant) Selection { return nil }},
 }
 
-func settingFor(resource schema.GroupResource) string {
-	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.GroupResource == resource }); i >= 0 {
-		return kinds[i].setting
+func (k kind) isOn(options Options) bool { return options.Catalog || k.audience != catalogOnly }
+
+// kindOf returns false for a kind that no Tenant grants.
+func (s *Snapshot) kindOf(resource schema.GroupResource) (kind, bool) {
+	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.GroupResource == resource }); i >= 0 && kinds[i].isOn(s.options) {
+		return kinds[i], true
 	}
-	return ""
+	return kind{}, false
+}
+
+// Filters reports whether tenants are granted a part of a kind.
+func (s *Snapshot) Filters(resource schema.GroupResource) bool {
+	_, ok := s.kindOf(resource)
+	return ok
+}
+
+// showsMembers reports whether a RoleBinding can change what its subjects get of a kind.
+func (s *Snapshot) showsMembers(resource schema.GroupResource) bool {
+	k, _ := s.kindOf(resource)
+	return resource == Namespaces.GroupResource() || s.options.Catalog && k.audience != ownersOnly
 }
 
 // SettingKinds returns the kinds that proxySettings can name.
@@ -61,15 +93,26 @@ func SettingKinds() (names []string) {
 	return names
 }
 
-func labelled(t *Tenant) (Selection, bool) {
+func labelled(t *Tenant) Selection {
 	requirement, ok := labelIn(TenantLabel, t.Name)
 	if !ok {
-		return nil, true
+		return nil
 	}
-	return Selection{{Labels: labels.Requirements{requirement}, Source: t.String() + ", through the label " + TenantLabel}}, true
+	return Selection{{Labels: labels.Requirements{requirement}, Source: t.String() + ", through the label " + TenantLabel}}
 }
 
-func (c AllowedClasses) selection(t *Tenant, field string) (Selection, bool) {
+func boundRoles(t *Tenant) Selection {
+	names := sets.New("cluster-admin", "admin", "edit", "view")
+	for binding := range t.declared {
+		names.Insert(binding.clusterRole)
+	}
+	return Selection{{Names: names, Source: "the catalog, for " + t.String()}}
+}
+
+func (c AllowedClasses) selection(t *Tenant, field string) Selection {
+	if t.catalog && reflect.ValueOf(c).IsZero() {
+		return Selection{{Source: "the catalog, since " + t.String() + " may use any"}}
+	}
 	var selection Selection
 	source := t.String() + " spec." + field
 	if names := sets.New(c.Allowed...).Insert(c.Default).Delete(""); len(names) > 0 {
@@ -82,5 +125,5 @@ func (c AllowedClasses) selection(t *Tenant, field string) (Selection, bool) {
 	if requirements, ok := requirementsOf(&c.LabelSelector); ok && len(requirements) > 0 {
 		selection = append(selection, Term{Labels: requirements, Source: source})
 	}
-	return selection, len(selection) > 0
+	return selection
 }

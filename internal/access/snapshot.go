@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,7 +26,13 @@ type Snapshot struct {
 	namespaces     cowMap[string, labels.Set]
 	// attached has the resourceVersion at which each namespace was first seen with its present tenant label.
 	attached cowMap[string, uint64]
+	// invited has the user names in each namespace's MembersAnnotation.
+	invited     cowMap[string, []string]
+	terminating cowMap[string, struct{}]
+	// noTenant stands for the tenant of a namespace that has none, if that can have members.
+	noTenant *Tenant
 	nodes    cowMap[string, labels.Set]
+	volumes  volumes
 	// mentions holds the RoleBindings and ProxySettings of each namespace.
 	mentions        cowMap[string, []mention]
 	clusterBindings cowMap[string, mention]
@@ -37,7 +44,7 @@ type Snapshot struct {
 	// nodeNames is shared by all snapshots that have the same nodes.
 	nodeNames *lru.Cache
 
-	clusterRoles cowMap[string, struct{}]
+	clusterRoles cowMap[string, []rbacv1.PolicyRule]
 	// objects holds those of Capsule's kinds whole, if keepsObjects is set.
 	keepsObjects bool
 	objects      cowMap[objectKey, *unstructured.Unstructured]
@@ -68,7 +75,9 @@ func (m mention) isDerived() bool { return m.isBinding && strings.HasPrefix(m.na
 func Empty(options Options) *Snapshot {
 	options.ConfigurationName, options.MaxStaleness = cmp.Or(options.ConfigurationName, "default"), cmp.Or(options.MaxStaleness, 15*time.Second)
 	s := &Snapshot{options: options, config: compileConfig(options, &ConfigurationObject{}, nil)}
-	s.forgetNodeNames()
+	if s.forgetNodeNames(); options.MembersEverywhere {
+		s.noTenant = s.compileTenant(&TenantObject{}, nil)
+	}
 	return s
 }
 
@@ -105,6 +114,15 @@ func (s *Snapshot) TenantOf(namespace string) *Tenant {
 	return s.tenants.get(s.namespaces.get(namespace)[TenantLabel])
 }
 
+// Terminating reports whether the namespace is being deleted.
+func (s *Snapshot) Terminating(name string) bool {
+	_, terminating := s.terminating.lookup(name)
+	return terminating
+}
+
+// ClusterRoleRules returns none for a role that does not exist.
+func (s *Snapshot) ClusterRoleRules(name string) []rbacv1.PolicyRule { return s.clusterRoles.get(name) }
+
 // Attached differs between two snapshots if the namespace has changed tenants in between.
 func (s *Snapshot) Attached(namespace string) uint64 { return s.attached.get(namespace) }
 
@@ -122,14 +140,4 @@ func matching(objects cowMap[string, labels.Set], selection Selection) sets.Set[
 		}
 	}
 	return names
-}
-
-// counts reports whether a tenant may share with the subject by naming it. Naming everybody, or another's
-// service account, would feed the tenant's objects to operators that never asked for them.
-func (s *Snapshot) counts(subject Subject, tenant *Tenant) bool {
-	if tenant == nil || subject.isEverybody() {
-		return false
-	}
-	home, isAccount := subject.Home()
-	return !isAccount || s.TenantOf(home) == tenant || tenant.invited.Has(subject)
 }

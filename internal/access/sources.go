@@ -3,11 +3,13 @@ package access
 import (
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"strconv"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -39,6 +41,12 @@ func (source source) put(s *Snapshot, key types.NamespacedName, object metav1.Ob
 	} else {
 		s.objects.remove(objectKey{source.kind, key})
 	}
+}
+
+// optional reports a source that may be absent: a CRD that is not installed, or the volumes, under the RBAC of an older chart.
+func (source source) optional(err error) bool {
+	return apierrors.IsNotFound(err) && source.resource.Group == Group ||
+		apierrors.IsForbidden(err) && (source.resource == PersistentVolumes || source.resource == Claims)
 }
 
 func rbac(resource string) schema.GroupVersionResource {
@@ -75,7 +83,7 @@ var sources = []source{
 		s.setMention(key.Namespace, m)
 	}},
 	{Namespaces, "Namespace", true, func(s *Snapshot, key types.NamespacedName, object metav1.Object) {
-		s.setNamespace(key.Name, labelsOf(object), object != nil)
+		s.setNamespace(key.Name, object)
 	}},
 	{Nodes, "Node", true, func(s *Snapshot, key types.NamespacedName, object metav1.Object) {
 		s.setNode(key.Name, labelsOf(object), object != nil)
@@ -102,11 +110,12 @@ var sources = []source{
 	{rbac("roles"), "Role", true, func(s *Snapshot, key types.NamespacedName, _ metav1.Object) {
 		s.touchBindings(key.Namespace, func(m mention) bool { return m.role == key.Name })
 	}},
-	{rbac("clusterroles"), "ClusterRole", true, func(s *Snapshot, key types.NamespacedName, object metav1.Object) {
-		if s.touchClusterRole(key.Name); object == nil {
-			s.clusterRoles.remove(key.Name)
+	{rbac("clusterroles"), "ClusterRole", false, func(s *Snapshot, key types.NamespacedName, object metav1.Object) {
+		s.touchClusterRole(key.Name)
+		if role, ok := object.(*rbacv1.ClusterRole); ok {
+			s.clusterRoles.set(key.Name, role.Rules)
 		} else {
-			s.clusterRoles.set(key.Name, struct{}{})
+			s.clusterRoles.remove(key.Name)
 		}
 	}},
 }
@@ -151,10 +160,10 @@ func decodeGrant[T any](object metav1.Object) *T {
 // slim drops the metadata that no decision needs, which is most of it.
 func slim(object metav1.Object) {
 	object.SetManagedFields(nil)
-	if _, custom := object.(*unstructured.Unstructured); !custom {
-		object.SetAnnotations(nil)
-	} else if annotations := object.GetAnnotations(); annotations != nil {
-		delete(annotations, corev1.LastAppliedConfigAnnotation)
-		object.SetAnnotations(annotations)
-	}
+	annotations := object.GetAnnotations()
+	_, custom := object.(*unstructured.Unstructured)
+	maps.DeleteFunc(annotations, func(key, _ string) bool {
+		return key == corev1.LastAppliedConfigAnnotation || !custom && key != MembersAnnotation
+	})
+	object.SetAnnotations(annotations)
 }

@@ -51,11 +51,18 @@ func NewStore(clients Clients, options Options) *Store {
 	store.confirmed.Store(&time.Time{})
 	store.resumed.Store(&time.Time{})
 	store.current.Store(&published{empty, make(chan struct{})})
-	for _, source := range sources {
-		store.informers = append(store.informers, &informer{source: source, store: store, clients: clients})
-	}
+	store.follow(sources)
 	return store
 }
+
+func (s *Store) follow(sources []source) {
+	for _, source := range sources {
+		s.informers = append(s.informers, &informer{source: source, store: s, clients: s.clients})
+	}
+}
+
+// FollowVolumes has a store that is not running yet follow volumes and their claims too.
+func (s *Store) FollowVolumes() { s.follow(volumeSources) }
 
 // KeepObjects has a store that is not running yet keep the objects of Capsule's kinds, for checking them.
 func (s *Store) KeepObjects() { s.edit(func(next *Snapshot) { next.keepsObjects = true }) }

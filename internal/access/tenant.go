@@ -25,6 +25,9 @@ type Tenant struct {
 	grants   map[schema.GroupResource]Selection
 	// invited are the subjects of additionalRoleBindings and of its rules' bindings.
 	invited sets.Set[Subject]
+	// declared has those and the owners, with each of their roles.
+	declared sets.Set[roleOf]
+	catalog  bool
 	// since is a resourceVersion from which it has had this spec and these owners.
 	since uint64
 }
@@ -37,7 +40,12 @@ type Owner struct {
 	grants       []KindGrant
 }
 
-func (t *Tenant) String() string { return fmt.Sprintf("Tenant %q", t.Name) }
+func (t *Tenant) String() string {
+	if t.Name == "" {
+		return "a namespace of no tenant"
+	}
+	return fmt.Sprintf("Tenant %q", t.Name)
+}
 
 // nodeSelector is empty for a tenant that is gone.
 func (t *Tenant) nodeSelector() map[string]string {
@@ -51,9 +59,10 @@ func (t *Tenant) nodeSelector() map[string]string {
 func (t *Tenant) DeletesNamespaces() bool { return t.Annotations[DeleteWithTenant] == "true" }
 
 func (s *Snapshot) compileTenant(object *TenantObject, decodeErr error) *Tenant {
-	t := &Tenant{TenantObject: object, Err: decodeErr, invited: object.Spec.invited(), since: max(s.editing, resourceVersionOf(object))}
+	t := &Tenant{TenantObject: object, Err: decodeErr, catalog: s.options.Catalog, since: max(s.editing, resourceVersionOf(object))}
 	name := t.String()
 	t.Owners = s.resolveOwners(t)
+	t.invited, t.declared = t.Spec.declared(t.Owners)
 	t.NamespaceKeys = t.Spec.NamespaceOptions.protection(name + " spec.namespaceOptions").Join(unreadable(name, decodeErr))
 	t.nodeKeys = annotatedProtection(name, t.Annotations).Join(unreadable(name, decodeErr))
 	if len(t.Spec.NodeSelector) > 0 {
@@ -64,8 +73,8 @@ func (s *Snapshot) compileTenant(object *TenantObject, decodeErr error) *Tenant 
 	if decodeErr == nil {
 		t.grants = map[schema.GroupResource]Selection{}
 		for _, kind := range kinds {
-			if selection, granted := kind.owned(t); granted {
-				t.grants[kind.GroupResource] = selection
+			if kind.isOn(s.options) {
+				t.grants[kind.GroupResource] = kind.part(t)
 			}
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/tenantgate/tenantgate/internal/spelling"
 )
 
 var (
@@ -19,6 +21,14 @@ var (
 		"spec.storageClasses", "spec.priorityClasses", "spec.runtimeClasses", "spec.deviceClasses",
 		"spec.ingressOptions.allowedClasses", "spec.gatewayOptions.allowedClasses",
 	}
+	// capsuleFields are the rest of Capsule's, at the levels where we read any.
+	capsuleFields = []string{
+		"spec.containerRegistries", "spec.imagePullPolicies", "spec.limitRanges", "spec.networkPolicies", "spec.podOptions", "spec.resourceQuotas",
+		"spec.rules", "spec.serviceOptions", "spec.permissions.allowOwnerPromotion",
+		"spec.ingressOptions.allowWildcardHostnames", "spec.ingressOptions.allowedHostnames", "spec.ingressOptions.hostnameCollisionScope",
+		"spec.namespaceOptions.additionalMetadata", "spec.namespaceOptions.additionalMetadataList", "spec.namespaceOptions.managedMetadataOnly",
+		"spec.namespaceOptions.requiredMetadata",
+	}
 	// idleValues are Capsule's defaults, which ask for nothing.
 	idleValues = map[string]any{
 		"spec.ingressOptions.hostnameCollisionScope": "Disabled",
@@ -28,13 +38,33 @@ var (
 	}
 )
 
-// UnenforcedField is a field of a Tenant that only Capsule would enforce.
+// UnenforcedField is a field of a Tenant that only Capsule would enforce, or that nothing knows.
 type UnenforcedField string
 
 // LimitsVisibility reports a field that still decides which classes the owners see.
 func (f UnenforcedField) LimitsVisibility() bool { return slices.Contains(classFields, string(f)) }
 
+// Unknown reports a field that Capsule does not have either.
+func (f UnenforcedField) Unknown() bool {
+	return !slices.Contains(slices.Concat(enforcedFields, classFields, capsuleFields), string(f))
+}
+
+// nearest compares as many levels of each known field as this one has.
+func (f UnenforcedField) nearest() string {
+	levels := strings.Count(string(f), ".") + 1
+	var known []string
+	for _, field := range slices.Concat(enforcedFields, classFields, capsuleFields) {
+		parts := strings.Split(field, ".")
+		known = append(known, strings.Join(parts[:min(levels, len(parts))], "."))
+	}
+	typed := string(f)[:min(len(f), 100)]
+	return slices.MinFunc(known, func(a, b string) int { return spelling.Distance(typed, a) - spelling.Distance(typed, b) })
+}
+
 func (f UnenforcedField) String() string {
+	if f.Unknown() {
+		return string(f) + " is an unknown field, and has no effect. The nearest is " + f.nearest()
+	}
 	if f.LimitsVisibility() {
 		return string(f) + " limits what owners see, but only Capsule would limit what they use"
 	}

@@ -2,16 +2,12 @@ package access
 
 import (
 	"fmt"
-	"iter"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/user"
 )
 
@@ -93,37 +89,23 @@ func (w *UserAccess) Entries(tenant *Tenant) []Owner {
 	return slices.DeleteFunc(slices.Clone(tenant.Owners), func(o Owner) bool { return !slices.Contains(w.subjects, o.Subject) })
 }
 
+// RulesIn returns what the user's owner entries give them in a namespace, whether or not their RoleBindings are there.
+func (w *UserAccess) RulesIn(namespace string) (rules []rbacv1.PolicyRule) {
+	if tenant := w.Snapshot.TenantOf(namespace); tenant != nil && tenant.Err == nil {
+		for _, owner := range w.Entries(tenant) {
+			for _, role := range owner.ClusterRoles {
+				rules = append(rules, w.Snapshot.ClusterRoleRules(role)...)
+			}
+		}
+	}
+	return rules
+}
+
 // BoundTo reports whether a RoleBinding in the namespace gives the user a ClusterRole.
 func (w *UserAccess) BoundTo(namespace, clusterRole string) bool {
 	return slices.ContainsFunc(w.Snapshot.mentions.get(namespace), func(m mention) bool {
 		return m.clusterRole == clusterRole && slices.ContainsFunc(m.subjects, func(s Subject) bool { return slices.Contains(w.subjects, s) })
 	})
-}
-
-// place is where a mention names one of the user's subjects.
-type place struct {
-	subject   Subject
-	namespace string
-	tenant    *Tenant
-}
-
-// mentions yields the RoleBindings and ProxySettings that name the user and count.
-func (w *UserAccess) mentions() iter.Seq2[place, mention] {
-	return func(yield func(place, mention) bool) {
-		for _, subject := range w.subjects {
-			for _, namespace := range w.Snapshot.mentionedIn.get(subject) {
-				tenant := w.Snapshot.TenantOf(namespace)
-				if !w.Snapshot.counts(subject, tenant) || tenant.Err != nil {
-					continue
-				}
-				for _, m := range w.Snapshot.mentions.get(namespace) {
-					if slices.Contains(m.subjects, subject) && !yield(place{subject, namespace, tenant}, m) {
-						return
-					}
-				}
-			}
-		}
-	}
 }
 
 // Grant returns the objects of a cluster-scoped kind that tenancy lets the user act on,
@@ -140,8 +122,8 @@ func (w *UserAccess) Grant(resource schema.GroupVersionResource, operation Opera
 	if isRead(operation) {
 		add(w.managed(resource.GroupResource()))
 	}
-	if resource.GroupResource() == Namespaces.GroupResource() && isRead(operation) {
-		add(w.memberships())
+	if isRead(operation) && w.Snapshot.Filters(resource.GroupResource()) {
+		add(w.asMember(resource.GroupResource()), w.OwnerOrMember())
 	}
 	return selection, granted
 }
@@ -194,7 +176,8 @@ func (t *Tenant) grant(resource schema.GroupResource, operation Operation, entri
 // shared returns what ProxySettings pass on, cut down to what each one's tenant grants its owners.
 // Each subject gets the tenant's namespaces.
 func (w *UserAccess) shared(resource schema.GroupVersionResource, operation Operation) (selection Selection, granted bool) {
-	setting, asked := settingFor(resource.GroupResource()), operation
+	kind, _ := w.Snapshot.kindOf(resource.GroupResource())
+	setting, asked := kind.setting, operation
 	if operation == Get {
 		asked = List
 	}
@@ -204,7 +187,7 @@ func (w *UserAccess) shared(resource schema.GroupVersionResource, operation Oper
 				continue
 			}
 			limit, ok := at.tenant.grant(resource.GroupResource(), operation, at.tenant.Owners)
-			if !ok {
+			if !ok || len(limit) == 0 && kind.audience != ownersOnly {
 				continue
 			}
 			if resource.GroupResource() == Namespaces.GroupResource() || setting != "" && allows(share.kinds, setting, asked) {
@@ -232,60 +215,4 @@ func (w *UserAccess) global(resource schema.GroupVersionResource, operation Oper
 		}
 	}
 	return selection, len(selection) > 0
-}
-
-// memberships selects the namespaces where the user is a member, in tenants that they do not own.
-// Each term holds the tenant's label too, so a namespace that moves drops out with the write that moves it.
-func (w *UserAccess) memberships() (selection Selection, granted bool) {
-	byTenant, bindings := map[*Tenant]sets.Set[string]{}, map[*Tenant]sets.Set[string]{}
-	for at, m := range w.mentions() {
-		if m.isBinding && !m.isDerived() && !w.Owns(at.tenant) {
-			if byTenant[at.tenant] == nil {
-				byTenant[at.tenant], bindings[at.tenant] = sets.New[string](), sets.New[string]()
-			}
-			byTenant[at.tenant].Insert(at.namespace)
-			bindings[at.tenant].Insert(at.namespace + "/" + m.name)
-		}
-	}
-	for tenant, namespaces := range byTenant {
-		if names, ok := labelIn(corev1.LabelMetadataName, sets.List(namespaces)...); ok {
-			for _, term := range tenant.grants[Namespaces.GroupResource()] {
-				selection = append(selection, Term{
-					Labels: append(slices.Clone(term.Labels), names),
-					Source: "the subjects of RoleBinding " + strings.Join(sets.List(bindings[tenant]), ", "),
-				})
-			}
-		}
-	}
-	return selection, len(selection) > 0
-}
-
-// SeesNamespace reports whether Namespaces has the name.
-func (w *UserAccess) SeesNamespace(name string) bool {
-	if w.Owns(w.Snapshot.TenantOf(name)) && w.Snapshot.TenantOf(name).Err == nil {
-		return true
-	}
-	set, exists := w.Snapshot.NamespaceLabels(name)
-	selection, _ := w.Grant(Namespaces, List)
-	return exists && selection.Matches(name, set)
-}
-
-// Namespaces returns the sorted names of the namespaces that the user sees.
-func (w *UserAccess) Namespaces() []string {
-	selection, _ := w.Grant(Namespaces, List)
-	var names []string
-	for _, term := range selection {
-		// The index keeps the cost to the size of the tenant.
-		if tenant, ok := labels.NewSelector().Add(term.Labels...).RequiresExactMatch(TenantLabel); ok {
-			for _, name := range w.Snapshot.NamespacesOf(tenant) {
-				if term.Matches(name, w.Snapshot.namespaces.get(name)) {
-					names = append(names, name)
-				}
-			}
-		} else {
-			names = append(names, matching(w.Snapshot.namespaces, Selection{term}).UnsortedList()...)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

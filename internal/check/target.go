@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/spelling"
 )
 
 // target is what a rule says that it applies to: each of some names, in any of some groups and versions.
@@ -192,18 +193,7 @@ func isSlipFor(written, right string) bool {
 
 // resembles allows for case, and for two edits in all but the shortest names.
 func resembles(written, right string) bool {
-	a, b := strings.ToLower(written), strings.ToLower(right)
-	return within(a, b, min(2, len(b)/4))
-}
-
-func within(a, b string, edits int) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	if a == "" || b == "" {
-		return len(a)+len(b) <= edits
-	}
-	return edits > 0 && (within(a[1:], b, edits-1) || within(a, b[1:], edits-1) || within(a[1:], b[1:], edits-1))
+	return len(written) <= len(right)+2 && spelling.Distance(written, right) <= min(2, len(right)/4)
 }
 
 func quoted(values []string) string {

@@ -104,6 +104,9 @@ func (c *checker) tenant(at spot, tenant *access.TenantObject) {
 func (c *checker) unenforced(at spot, tenant *unstructured.Unstructured) {
 	for _, field := range access.Unenforced(tenant) {
 		switch at := at.field(string(field)); {
+		// A Capsule that runs may be newer than we know.
+		case field.Unknown() && (!c.modeKnown || c.snapshot.Options().Standalone):
+			at.find("%s", field)
 		case !c.modeKnown:
 			at.skip("only Capsule enforces this. Pass --standalone, or --standalone=false, to say whether it runs")
 		case !c.snapshot.Options().Standalone:

@@ -46,9 +46,8 @@ func NewQuota(client kubernetes.Interface, namespace string) *Quota {
 // Reserve takes a place for a new namespace, or refuses with 403.
 func (q *Quota) Reserve(ctx context.Context, tenant *access.Tenant, name string, dryRun bool) error {
 	return q.update(ctx, tenant, func(existing sets.Set[string], reserved reservations) error {
-		if limit := *tenant.Spec.NamespaceOptions.Quota; len(existing.Union(sets.KeySet(reserved)).Delete(name)) >= limit {
-			return apierrors.NewForbidden(access.Namespaces.GroupResource(), name,
-				fmt.Errorf("%s is at its quota of %d namespaces. Delete one, or ask an administrator for more", tenant, limit))
+		if err := policy.ValidateQuota(tenant, name, len(existing.Union(sets.KeySet(reserved)).Delete(name))); err != nil {
+			return err
 		}
 		if !dryRun {
 			reserved[name] = time.Now().Add(reservationTTL)

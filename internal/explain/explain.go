@@ -3,27 +3,61 @@ package explain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/metadata"
 
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/policy"
 )
 
+// Resource is what a caller creates to ask the proxy about themselves. The cluster does not serve it.
+var Resource = schema.GroupVersionResource{Group: "tenantgate.io", Version: "v1", Resource: "selfsubjectexplanations"}
+
+// MaxQuestionBytes bounds a Question as JSON.
+const MaxQuestionBytes = 4 << 10
+
+// Question is a request as a person types it. With no verb, it asks for an overview.
+type Question struct {
+	Verb        string `json:"verb,omitempty"`
+	Resource    string `json:"resource,omitempty"`
+	Subresource string `json:"subresource,omitempty"`
+	Namespace   string `json:"namespace,omitempty"`
+	Name        string `json:"name,omitempty"`
+}
+
 // Explainer explains one caller.
 type Explainer struct {
 	policy.Decider
-	Access  *access.UserAccess
-	Objects metadata.Interface
+	Access *access.UserAccess
+	Labels policy.LabelReader
+	// Self is true if the caller is the reader, who must learn nothing of other tenants.
+	Self bool
 
 	text strings.Builder
+}
+
+// Answer may be called once.
+func (e *Explainer) Answer(ctx context.Context, q Question) (string, error) {
+	if q.Verb == "" {
+		return e.overview(ctx)
+	}
+	known, err := e.Mapper.Discover(ctx)
+	if err != nil {
+		return "", err
+	}
+	resolved, served := known.Resolve(q.Resource)
+	if !served {
+		return "", apierrors.NewBadRequest(fmt.Sprintf("the cluster does not serve %q", q.Resource))
+	}
+	return e.decision(ctx, policy.Request{
+		Verb: strings.ToLower(q.Verb), GroupVersionResource: resolved.GroupVersionResource, Subresource: q.Subresource, Namespace: q.Namespace, Name: q.Name,
+	})
 }
 
 func (e *Explainer) say(format string, arguments ...any) {
@@ -39,8 +73,8 @@ func (e *Explainer) section(title string, lines []string) {
 	}
 }
 
-// Overview returns the caller's tenants, namespaces, nodes and grants.
-func (e *Explainer) Overview(ctx context.Context) (string, error) {
+// overview returns the caller's tenants, namespaces, nodes and grants.
+func (e *Explainer) overview(ctx context.Context) (string, error) {
 	who := e.Access
 	describe, err := e.describe(ctx)
 	if err != nil {
@@ -66,11 +100,23 @@ func (e *Explainer) Overview(ctx context.Context) (string, error) {
 		nodes = append(nodes, name+": by "+term.Source)
 	}
 	grants, err := e.grants(ctx)
+	volumes, volumesErr := e.volumes(ctx)
 	e.section("Tenants", tenants)
 	e.section("Namespaces", namespaces)
 	e.section("Nodes", nodes)
-	e.section("Grants", grants)
-	return e.text.String(), err
+	e.section("Grants", append(grants, volumes...))
+	return e.text.String(), errors.Join(err, volumesErr)
+}
+
+// volumes returns the one grant that takes reviews.
+func (e *Explainer) volumes(ctx context.Context) (lines []string, err error) {
+	decision, err := e.Decide(ctx, e.Access, policy.Request{Verb: "list", GroupVersionResource: access.PersistentVolumes})
+	for _, term := range decision.Scope.Selection {
+		if term.Names != nil {
+			lines = append(lines, fmt.Sprintf("%s: %s [%s], by %s", access.PersistentVolumes.Resource, access.List, term, term.Source))
+		}
+	}
+	return lines, err
 }
 
 func (e *Explainer) describe(ctx context.Context) (string, error) {
@@ -113,95 +159,4 @@ func (e *Explainer) grants(ctx context.Context) (lines []string, err error) {
 	}
 	slices.Sort(lines)
 	return slices.Compact(lines), nil
-}
-
-// Decision returns what the proxy does with one request.
-func (e *Explainer) Decision(ctx context.Context, r policy.Request) (string, error) {
-	r, served, err := e.Normalize(ctx, r)
-	if !served && err == nil {
-		err = fmt.Errorf("the cluster does not serve %s", r.GroupResource())
-	}
-	if err != nil {
-		return "", err
-	}
-	decision, err := e.Decide(ctx, e.Access, r)
-	if err == nil {
-		decision.Scope, err = e.Reviewed(ctx, decision, nil)
-	}
-	if err != nil {
-		return "", err
-	}
-	source, granted, err := e.Grants(ctx, e.Access, r, e.labelsOf)
-	if err != nil {
-		return "", err
-	}
-	own, err := e.Review(ctx, e.Access.User, r)
-	switch filtered := decision.Action == policy.Filter; {
-	case decision.Action == policy.Deny:
-		e.say("refused: %s", decision.Reason)
-	case filtered && (r.Verb != "get" || r.Name == ""):
-		e.say("allowed, filtered: %s", decision.Reason)
-		e.scope(decision.Scope)
-	case granted:
-		e.say("allowed: by %s", source)
-	case filtered && r.Subresource == "":
-		e.say("not found: it does not exist, or no grant selects it")
-		e.scope(decision.Scope)
-	case own.Allowed:
-		e.say("allowed: forwarded with the caller's own rights (%s). %s", decision.Reason, own.Reason)
-	case decision.Action == policy.Absent:
-		e.say("not found: %s", decision.Reason)
-	default:
-		e.say("refused: tenancy does not grant it, and the caller's own rights do not allow it. %s", own.Reason)
-	}
-	if decision.Action == policy.GuardNode && (len(decision.Nodes) > 0 || own.Allowed && decision.Restricted) {
-		e.guard(r.Name)
-	}
-	return e.text.String(), err
-}
-
-func (e *Explainer) scope(scope policy.Scope) {
-	var lines []string
-	for _, namespace := range scope.Namespaces {
-		lines = append(lines, "all in the namespace "+namespace)
-	}
-	for _, term := range scope.Selection {
-		lines = append(lines, fmt.Sprintf("[%s], by %s", term, term.Source))
-	}
-	e.section("The caller sees", lines)
-}
-
-func (e *Explainer) guard(node string) {
-	protection, pools := e.Access.Snapshot.NodeRules(e.Access.Snapshot.NodeLabels(node))
-	var lines []string
-	for kind, rules := range map[string]access.KeyRules{"labels": protection.Labels, "annotations": protection.Annotations} {
-		for _, rule := range rules {
-			if len(rule.Keys) > 0 {
-				lines = append(lines, fmt.Sprintf("%s %q, by %s", kind, slices.Sorted(slices.Values(rule.Keys)), rule.Source))
-			}
-			if rule.Pattern != nil {
-				lines = append(lines, fmt.Sprintf("%s matching %q, by %s", kind, rule.Pattern, rule.Source))
-			}
-		}
-	}
-	slices.Sort(lines)
-	lines = append(slices.Compact(lines), "the kubernetes.io and k8s.io domains, unless --protect-kubernetes-keys=false")
-	if pools > 1 {
-		lines = append(lines, "its taints, its cordon and its existence, since it is shared, unless --allow-shared-node-changes")
-	}
-	if err := protection.Err(); err != nil {
-		lines = append(lines, "everything, until this is corrected: "+err.Error())
-	}
-	e.section("The node guard protects", lines)
-}
-
-func (e *Explainer) labelsOf(ctx context.Context, r policy.Request) (labels.Set, bool, error) {
-	object, err := e.Objects.Resource(r.GroupVersionResource).Namespace(r.ObjectNamespace()).Get(ctx, r.Name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, false, nil
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	return object.Labels, true, nil
 }

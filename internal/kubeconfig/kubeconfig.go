@@ -8,36 +8,40 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
-	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/serving"
 )
 
-const (
-	name = "tenantgate"
-	// externalCAKey is in the chart's ConfigMap if something else ends TLS at the published URL. Empty, it means the system's CAs.
-	externalCAKey = "external-ca.crt"
-)
+// externalCAKey is in the chart's ConfigMap if something else ends TLS at the published URL. Empty, it means the system's CAs.
+const externalCAKey = "external-ca.crt"
 
 // Options say where the proxy is, and whom to log in as.
 type Options struct {
 	Server, CAFile string
 	// ConfigMap is read for whichever of the two above is missing.
-	ConfigMap      string
-	ServiceAccount string
-	Duration       time.Duration
+	ConfigMap string
+	// Name is that of the context, its cluster and its user.
+	Name, Namespace string
+	Login
+	// Warn takes what the reader should know of the result.
+	Warn func(string)
 }
 
-// Build returns a self-contained kubeconfig with the login of the current context, or of a service account.
+// Build returns a self-contained kubeconfig for the proxy.
 func Build(ctx context.Context, current *api.Config, options Options) (*api.Config, error) {
+	if options.Name == "" {
+		return nil, errors.New("--name must not be empty")
+	}
 	if err := errors.Join(api.MinifyConfig(current), api.FlattenConfig(current)); err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
@@ -54,21 +58,39 @@ func Build(ctx context.Context, current *api.Config, options Options) (*api.Conf
 		return nil, err
 	}
 	from := current.Contexts[current.CurrentContext]
-	login, namespace := cmp.Or(current.AuthInfos[from.AuthInfo], api.NewAuthInfo()), from.Namespace
-	if options.ServiceAccount != "" {
-		if login, namespace, err = options.accountLogin(ctx, client); err != nil {
-			return nil, fmt.Errorf("--service-account %s: %w", options.ServiceAccount, err)
-		}
+	login, namespace, err := options.login(ctx, client, current)
+	if err != nil {
+		return nil, err
 	}
 	// How this machine reaches the network stays the same, and an exec plugin may be configured through the extensions.
 	entry := current.Clusters[from.Cluster]
 	cluster.ProxyURL, cluster.DisableCompression, cluster.Extensions = entry.ProxyURL, entry.DisableCompression, entry.Extensions
-	return &api.Config{
-		Clusters:       map[string]*api.Cluster{name: cluster},
-		AuthInfos:      map[string]*api.AuthInfo{name: login},
-		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
-		CurrentContext: name,
-	}, nil
+	name, context := options.Name, &api.Context{Cluster: options.Name, AuthInfo: options.Name, Namespace: cmp.Or(options.Namespace, namespace)}
+	built := &api.Config{
+		Clusters: map[string]*api.Cluster{name: cluster}, AuthInfos: map[string]*api.AuthInfo{name: login}, Contexts: map[string]*api.Context{name: context}, CurrentContext: name,
+	}
+	if context.Namespace == "" && options.isCurrent() {
+		context.Namespace = firstNamespace(ctx, built)
+	}
+	return built, nil
+}
+
+// firstNamespace returns one that the user sees, unless they see the default one or the proxy cannot be reached from here.
+func firstNamespace(ctx context.Context, built *api.Config) string {
+	config, err := clientcmd.NewDefaultClientConfig(*built, nil).ClientConfig()
+	if err != nil {
+		return ""
+	}
+	config.Timeout = askFor
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return ""
+	}
+	seen, err := client.Resource(access.Namespaces).List(ctx, metav1.ListOptions{})
+	if err != nil || len(seen.Items) == 0 || slices.ContainsFunc(seen.Items, func(n metav1.PartialObjectMetadata) bool { return n.Name == metav1.NamespaceDefault }) {
+		return ""
+	}
+	return seen.Items[0].Name
 }
 
 func (o Options) cluster(ctx context.Context, client kubernetes.Interface) (*api.Cluster, error) {
@@ -113,17 +135,4 @@ func publishedCA(published map[string]string, server string) string {
 		return external
 	}
 	return published[serving.CAKey]
-}
-
-func (o Options) accountLogin(ctx context.Context, client kubernetes.Interface) (*api.AuthInfo, string, error) {
-	namespace, account, ok := strings.Cut(o.ServiceAccount, "/")
-	if !ok {
-		return nil, "", errors.New("write it as NAMESPACE/NAME")
-	}
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(o.Duration.Seconds()))}}
-	issued, err := client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
-	if err != nil {
-		return nil, "", err
-	}
-	return &api.AuthInfo{Token: issued.Status.Token}, namespace, nil
 }

@@ -21,6 +21,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
+
+	"github.com/tenantgate/tenantgate/internal/access"
 )
 
 const (
@@ -89,6 +91,12 @@ func (m *RESTMapper) Lookup(ctx context.Context, name schema.GroupVersionResourc
 	return resource, ok, nil
 }
 
+// Lacks reports a resource that is surely not served. Those of a group that does not answer may be.
+func (m *RESTMapper) Lacks(ctx context.Context, name schema.GroupVersionResource) bool {
+	_, served, err := m.Lookup(ctx, name)
+	return !served && err == nil && !m.current.Load().Failed.Has(name.Group)
+}
+
 func (m *RESTMapper) outdated(known *Discovery, name schema.GroupVersionResource) bool {
 	entry, _ := m.redefined.Get(name.GroupResource().String())
 	changed, ok := entry.(time.Time)
@@ -97,8 +105,7 @@ func (m *RESTMapper) outdated(known *Discovery, name schema.GroupVersionResource
 
 // Follow notes changes to CRDs until the context ends, since one can be made again with another scope.
 func (m *RESTMapper) Follow(ctx context.Context, client metadata.Interface) {
-	crds := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-	informer := metadatainformer.NewFilteredMetadataInformer(client, crds, "", 0, nil, nil).Informer()
+	informer := metadatainformer.NewFilteredMetadataInformer(client, access.CRDs, "", 0, nil, nil).Informer()
 	note := func(object any) {
 		if name, err := toolscache.DeletionHandlingObjectToName(object); err == nil {
 			m.redefined.Set(name.Name, time.Now(), ttl+discoveryLag)

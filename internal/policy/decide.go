@@ -24,12 +24,14 @@ const (
 	Filter
 	// GuardNode passes a write through the node guard.
 	GuardNode
-	// Absent forwards a read in a namespace that does not exist, and turns a 403 into "nothing there".
+	// Absent forwards a request in a namespace that does not exist, and turns a 403 into "nothing there".
 	Absent
+	// Finalize lends the right to a write that only removes finalizers.
+	Finalize
 )
 
 func (a Action) String() string {
-	return [...]string{"deny", "forward", "filter", "guard", "absent"}[a]
+	return [...]string{"deny", "forward", "filter", "guard", "absent", "finalize"}[a]
 }
 
 // Decision is an action and its terms.
@@ -66,6 +68,7 @@ var (
 	namespaces  = access.Namespaces.GroupResource()
 	nodes       = access.Nodes.GroupResource()
 	nodeMetrics = schema.GroupResource{Group: "metrics.k8s.io", Resource: "nodes"}
+	volumes     = access.PersistentVolumes.GroupResource()
 	leases      = coordinationv1.Resource("leases")
 )
 
@@ -109,7 +112,9 @@ func (d Decider) decide(ctx context.Context, who *access.UserAccess, r Request, 
 		return d.nodeWrite(ctx, who, r)
 	case r.writesNamespace() && who.TenantUser():
 		return d.namespaceWrite(ctx, who, r)
-	case (r.Verb == "get" || r.Verb == "list") && r.Namespace != "" && len(who.Owned) > 0 && !who.Snapshot.HasNamespace(r.Namespace):
+	case outlivesBindings(who, r):
+		return d.inTerminating(ctx, who, r)
+	case r.needsNamespace() && !who.Snapshot.HasNamespace(r.Namespace) && who.OwnerOrMember():
 		return Decision{Action: Absent, Reason: "the namespace does not exist"}, nil
 	}
 	return forward("tenancy has no say in this request"), nil
@@ -142,34 +147,15 @@ func (d Decider) read(ctx context.Context, who *access.UserAccess, r Request, ea
 	switch scope.Kind = kind.Kind.Kind; {
 	case !served || !slices.Contains(kind.Verbs, r.Verb):
 		return forward("the cluster does not serve this"), err
-	case granted && kind.Namespaced == r.isNodeLease():
-		return Decision{Action: Filter, Reason: "tenancy grants a part of this kind", Scope: scope}, nil
+	case granted && kind.Namespaced == (scope.Namespace != ""):
+		if r.GroupResource() == volumes {
+			scope, err = d.withClaimedVolumes(ctx, who, scope)
+		}
+		return Decision{Action: Filter, Reason: "tenancy grants a part of this kind", Scope: scope}, err
 	case !kind.Namespaced || !mayCross:
 		return forward("tenancy grants nothing of this kind"), nil
 	}
 	return d.acrossNamespaces(ctx, who, r, Scope{Resource: r.GroupVersionResource, Kind: scope.Kind, AllNamespaces: true, Seen: seen}, earlier)
-}
-
-// grantedScope returns what tenancy grants of a cluster-scoped kind, or of the node leases.
-func grantedScope(who *access.UserAccess, r Request) (Scope, bool) {
-	operation := access.List
-	if r.Verb == "get" {
-		operation = access.Get
-	}
-	scope, granted := Scope{Resource: r.GroupVersionResource, Changed: who.GrantsChanged(r.GroupResource())}, false
-	if r.isNodeLease() {
-		scope.Namespace = r.Namespace
-	} else {
-		scope.Selection, granted = who.Grant(r.GroupVersionResource, operation)
-	}
-	// Leases and metrics go by their node's name. Their own labels need not be the node's.
-	if r.isNodeLease() || r.GroupResource() == nodeMetrics {
-		if pools, ok := who.Grant(access.Nodes, operation); ok {
-			scope.Selection = append(scope.Selection, access.Term{Names: who.Snapshot.NodeNames(pools), Source: "the nodes that the caller sees"})
-			scope.Changed, granted = who.NodeNamesChanged(), true
-		}
-	}
-	return scope, granted
 }
 
 // namespaceWrite keeps a patch from a hidden namespace. Owners may patch any as far as RBAC goes,
@@ -189,12 +175,8 @@ func (d Decider) namespaceWrite(ctx context.Context, who *access.UserAccess, r R
 
 func (d Decider) nodeWrite(ctx context.Context, who *access.UserAccess, r Request) (Decision, error) {
 	decision := Decision{Action: GuardNode, Reason: "the node guard validates the outcome"}
-	switch {
-	case r.Subresource != "":
-	case r.Verb == "update" || r.Verb == "patch":
-		decision.Nodes, _ = who.Grant(access.Nodes, access.Update)
-	case r.Verb == "delete":
-		decision.Nodes, _ = who.Grant(access.Nodes, access.Delete)
+	if operation, ok := r.nodeOperation(); ok {
+		decision.Nodes, _ = who.Grant(access.Nodes, operation)
 	}
 	var err error
 	if decision.Restricted, err = d.Restricted(ctx, who); err != nil {

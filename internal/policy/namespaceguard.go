@@ -101,17 +101,30 @@ func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1
 		err = refuseNamespace(name, "the name must start with the tenant's (forceTenantPrefix). Use %s-%s", tenant.Name, name)
 	default:
 		// A create is an edit of what the namespace would be had the caller set nothing.
-		blank := &corev1.Namespace{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{access.TenantLabel: tenant.Name, corev1.LabelMetadataName: name}},
-			Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
-		}
+		var owners []metav1.OwnerReference
 		if slices.Contains(namespace.OwnerReferences, OwnedBy(tenant)) {
-			blank.OwnerReferences = []metav1.OwnerReference{OwnedBy(tenant)}
+			owners = append(owners, OwnedBy(tenant))
 		}
-		MutateNamespace(who.Snapshot, blank)
-		err = g.ValidateUpdate(who, ToOwnTenants, blank, namespace)
+		err = g.ValidateUpdate(who, ToOwnTenants, blankNamespace(who.Snapshot, name, tenant.Name, owners...), namespace)
 	}
 	return tenant, err
+}
+
+func blankNamespace(snapshot *access.Snapshot, name, tenant string, owners ...metav1.OwnerReference) *corev1.Namespace {
+	blank := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{access.TenantLabel: tenant, corev1.LabelMetadataName: name}, OwnerReferences: owners},
+		Spec:       corev1.NamespaceSpec{Finalizers: []corev1.FinalizerName{corev1.FinalizerKubernetes}},
+	}
+	MutateNamespace(snapshot, blank)
+	return blank
+}
+
+// ValidateQuota refuses a new namespace, given how many others the tenant has.
+func ValidateQuota(tenant *access.Tenant, name string, others int) error {
+	if limit := tenant.Spec.NamespaceOptions.Quota; limit != nil && others >= *limit {
+		return refuseNamespace(name, "%s is at its quota of %d namespaces. Delete one, or ask an administrator for more", tenant, *limit)
+	}
+	return nil
 }
 
 // ValidateResidents refuses a name that would hand a tenant a service account with rights beyond its own.

@@ -77,7 +77,11 @@ func (w *Watch) shows(ctx context.Context, namespace, name string, set labels.Se
 		}
 		return w.decider.Allowed(ctx, who, request)
 	}
-	if unchanged {
+	if request.GroupResource() == volumes {
+		if claimed, err := w.decider.readsClaimOf(ctx, who, name); claimed || err != nil {
+			return claimed, err
+		}
+	} else if unchanged {
 		return true, nil
 	}
 	scope, _ := grantedScope(who, request)

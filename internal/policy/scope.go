@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -27,6 +28,8 @@ type Scope struct {
 	// Otherwise the scope is a Selection, of a cluster-scoped kind or within one Namespace.
 	Selection access.Selection
 	Namespace string
+	// Fields, if set, is a selector that only the API server can apply.
+	Fields fields.Selector
 	// Changed is the last time that this scope may have been different. ChangedWidely leaves out the changes
 	// that UserAccess.RBACChanged has for one of Seen.
 	Changed, ChangedWidely time.Time

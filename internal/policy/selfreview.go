@@ -76,6 +76,9 @@ func (d Decider) Rules(ctx context.Context, who *access.UserAccess, namespace st
 	kinds := known.Preferred()
 	slices.SortFunc(kinds, func(a, b mapper.Resource) int { return strings.Compare(a.String(), b.String()) })
 	var rules []authorizationv1.ResourceRule
+	for _, rule := range terminatingRules(who, namespace) {
+		rules = append(rules, authorizationv1.ResourceRule{Verbs: rule.Verbs, APIGroups: rule.APIGroups, Resources: rule.Resources, ResourceNames: rule.ResourceNames})
+	}
 	for _, kind := range kinds {
 		r := Request{Verb: "get", GroupVersionResource: kind.GroupVersionResource}
 		if kind.Namespaced {

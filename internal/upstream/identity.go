@@ -31,6 +31,8 @@ const (
 	UpdateNodes Group = ReservedPrefix + "update-nodes"
 	// DeleteNodes may delete nodes.
 	DeleteNodes Group = ReservedPrefix + "delete-nodes"
+	// RemoveFinalizers may update and patch everything. Requests that carry it are dry runs, or patches of the proxy's own making.
+	RemoveFinalizers Group = ReservedPrefix + "remove-finalizers"
 	// DryRun has no right. It tells the backstop that a dry run is the node guard's own.
 	DryRun Group = ReservedPrefix + "trial"
 )

@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"path"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -37,6 +39,24 @@ func (c *Client) Do(ctx context.Context, call Request) (*http.Response, error) {
 	}
 	defer response.Body.Close()
 	return nil, ErrorFrom(response)
+}
+
+// Object is Do for an answer of one object, which it asks for as JSON.
+func (c *Client) Object(ctx context.Context, call Request) (*unstructured.Unstructured, http.Header, error) {
+	call.Header = http.Header{"Accept": {runtime.ContentTypeJSON}, "Content-Type": call.Header["Content-Type"]}
+	response, err := c.Do(ctx, call) //nolint:bodyclose // ReadBody does.
+	if err != nil {
+		return nil, nil, err
+	}
+	data, err := ReadBody(response)
+	if err != nil {
+		return nil, nil, err
+	}
+	object := &unstructured.Unstructured{}
+	if err := object.UnmarshalJSON(data); err != nil {
+		return nil, nil, BadGateway(err)
+	}
+	return object, response.Header, nil
 }
 
 // Path returns the path of a collection, or with a name of an object.

@@ -23,6 +23,12 @@
 - serve
 {{ include "tenantgate.args.common" . }}
 - --node-metadata-action={{ .Values.nodes.metadataAction }}
+{{- if eq (toString .Values.membership) "all" }}
+- --membership=all
+{{- end }}
+{{- if not (dig "enabled" true (.Values.catalog | default dict)) }}
+- --catalog=false
+{{- end }}
 {{- if .Values.proxy.tls }}
 {{ include "tenantgate.args.tls" . }}
 {{- if eq .Values.certificates.source "certManager" }}

@@ -1,4 +1,5 @@
-{{- if include "tenantgate.hasPolicies" . }}
+{{- $plainRBAC := and (eq (toString .Values.membership) "all") (not .Values.webhook.enabled) (not .Values.standalone) }}
+{{- if and (include "tenantgate.hasPolicies" .) (not $plainRBAC) }}
 {{- $deleters := list "system:kube-controller-manager" }}
 {{- if not .Values.standalone }}{{ $deleters = append $deleters .Values.namespaces.deleteWithTenant.capsuleController }}{{ end }}
 

@@ -1,6 +1,7 @@
 {{- define "tenantgate.rules.proxy" -}}
 {{ include "tenantgate.rules.tenancy" . }}
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+- {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
 # The cluster's client CA. Some platforms allow no RoleBinding in kube-system.
 - {apiGroups: [""], resources: [configmaps], resourceNames: [extension-apiserver-authentication], verbs: [get, list, watch]}
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
@@ -20,6 +21,8 @@ update-nodes:
   - {apiGroups: [""], resources: [nodes], verbs: [update, patch]}
 delete-nodes:
   - {apiGroups: [""], resources: [nodes], verbs: [delete]}
+remove-finalizers:
+  - {apiGroups: ["*"], resources: ["*"], verbs: [update, patch]}
 {{- end }}
 
 {{- $name := include "tenantgate.name" . }}

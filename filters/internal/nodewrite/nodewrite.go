@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/tenantgate/tenantgate/internal/policy"
@@ -76,7 +75,7 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 	if a.Verb != "create" {
 		var err error
 		read := upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, Lend: []upstream.Group{upstream.ReadTenancy}}
-		if a.old, _, err = a.fetch(ctx, read); err != nil && !apierrors.IsNotFound(err) {
+		if a.old, _, err = a.Client.Object(ctx, read); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}
 	}
@@ -99,28 +98,11 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, error) {
 	request.Lend, request.Query = append(slices.Clone(a.lent), upstream.DryRun), withQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
-	result, header, err := a.fetch(ctx, request)
+	result, header, err := a.Client.Object(ctx, request)
 	if err == nil {
 		a.warnings = append(a.warnings, header["Warning"]...)
 	}
 	return result, err
-}
-
-func (a *attempt) fetch(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, http.Header, error) {
-	request.Header = withHeader(request.Header, "Accept", runtime.ContentTypeJSON)
-	response, err := a.Client.Do(ctx, request) //nolint:bodyclose // ReadBody does.
-	if err != nil {
-		return nil, nil, err
-	}
-	node := &unstructured.Unstructured{}
-	data, err := upstream.ReadBody(response)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := node.UnmarshalJSON(data); err != nil {
-		return nil, nil, upstream.BadGateway(err)
-	}
-	return node, response.Header, nil
 }
 
 // commit makes the real write, which must be tied to the validated node.

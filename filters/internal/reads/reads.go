@@ -112,6 +112,9 @@ func (rd *read) parseOptions(query url.Values) error {
 	if options.FieldSelector == nil {
 		options.FieldSelector = fields.Everything()
 	}
+	if rd.Scope.Fields != nil {
+		options.FieldSelector = and(options.FieldSelector, rd.Scope.Fields)
+	}
 	// The old /watch/ paths carry the name outside the selector.
 	if name, _ := options.FieldSelector.RequiresExactMatch("metadata.name"); name != rd.Name && rd.Name != "" {
 		options.FieldSelector = and(options.FieldSelector, fields.OneTermEqualSelector("metadata.name", rd.Name))

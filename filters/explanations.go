@@ -1,0 +1,40 @@
+package filters
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tenantgate/tenantgate/internal/explain"
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// WithExplanations answers proxy explain about its own caller, in text that tells of no other tenant.
+func WithExplanations(next http.Handler, cluster *Cluster) http.Handler {
+	return filter(func(w http.ResponseWriter, r *http.Request) error {
+		d := decisionOf(r)
+		if !asksWhy(d.Request) || d.Access == nil || upstream.Impersonable(d.Access.User) != nil {
+			next.ServeHTTP(w, r)
+			return nil
+		}
+		var question explain.Question
+		if err := json.NewDecoder(io.LimitReader(r.Body, explain.MaxQuestionBytes)).Decode(&question); err != nil {
+			return apierrors.NewBadRequest("cannot read the question: " + err.Error())
+		}
+		text, err := (&explain.Explainer{Decider: cluster.decider, Access: d.Access, Labels: cluster.reads.Labels, Self: true}).Answer(r.Context(), question)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		_, _ = io.WriteString(w, text)
+		return nil
+	})
+}
+
+func asksWhy(asked policy.Request) bool {
+	return asked.Verb == "create" && asked.GroupVersionResource == explain.Resource && asked.Namespace == ""
+}

@@ -1,0 +1,66 @@
+package filters
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+var errOnlyFinalizers = errors.New("the namespace is being deleted, so all that you can change in it is to remove finalizers")
+
+// WithFinalizerRemoval lets an owner remove finalizers in a namespace that has lost its RoleBindings to deletion, where that was decided.
+func WithFinalizerRemoval(next http.Handler, cluster *Cluster) http.Handler {
+	return filter(func(w http.ResponseWriter, r *http.Request) error {
+		if decisionOf(r).Action == policy.Finalize {
+			return cluster.removeFinalizers(w, r)
+		}
+		next.ServeHTTP(w, r)
+		return nil
+	})
+}
+
+// removeFinalizers makes the caller's write only as a dry run. The real one is a patch of the finalizers alone.
+func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error {
+	ctx, d := r.Context(), decisionOf(r)
+	body, err := readBody(r)
+	if err != nil {
+		return err
+	}
+	if !d.NamesObject() {
+		return forbidden(r, errOnlyFinalizers)
+	}
+	path, lent := upstream.Path(d.GroupVersionResource, d.Namespace, d.Name), []upstream.Group{upstream.RemoveFinalizers}
+	old, _, err := c.client.Object(ctx, upstream.Request{Path: path, Lend: upstream.ReaderOf(d.GroupResource())})
+	if err != nil {
+		return err
+	}
+	query := r.URL.Query()
+	query.Set("dryRun", metav1.DryRunAll)
+	result, _, err := c.client.Object(ctx, upstream.Request{Method: r.Method, Path: path, Query: query, Header: r.Header, Body: body, Lend: lent})
+	if err != nil {
+		return err
+	}
+	if !policy.OnlyRemovesFinalizers(old, result) {
+		return forbidden(r, errOnlyFinalizers)
+	}
+
+	patch := unstructured.Unstructured{}
+	patch.SetFinalizers(append([]string{}, result.GetFinalizers()...))
+	patch.SetResourceVersion(old.GetResourceVersion())
+	write := upstream.Request{Method: http.MethodPatch, Path: path, Query: r.URL.Query(), Header: only(r.Header, "Accept"), Lend: lent}
+	write.Query.Del("force")
+	write.Header.Set("Content-Type", string(types.MergePatchType))
+	write.Body, _ = json.Marshal(patch.Object)
+	response, err := c.client.Do(ctx, write) //nolint:bodyclose // relay does.
+	if err != nil {
+		return err
+	}
+	return relay(w, response)
+}

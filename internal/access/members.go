@@ -1,0 +1,168 @@
+package access
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// maxSelectedNames is how many namespaces of no tenant go into a label selector, which tests them one by one.
+const maxSelectedNames = 100
+
+// tenantFor is TenantOf, but a namespace of no tenant may be one of its own.
+func (s *Snapshot) tenantFor(namespace string) *Tenant {
+	if !s.HasNamespace(namespace) {
+		return nil
+	}
+	return cmp.Or(s.TenantOf(namespace), s.noTenant)
+}
+
+// counts reports whether a namespace may share with the subject by naming it. Naming everybody, or another's
+// service account, would feed its objects to operators that never asked for them.
+func (s *Snapshot) counts(subject Subject, namespace string) bool {
+	home, isAccount := subject.Home()
+	switch tenant := s.tenantFor(namespace); {
+	case tenant == nil || subject.isEverybody():
+		return false
+	case !isAccount || home == namespace:
+		return true
+	case tenant == s.noTenant:
+		return !subject.IsGroup && slices.Contains(s.invited.get(namespace), subject.Name)
+	default:
+		return s.TenantOf(home) == tenant || tenant.invited.Has(subject)
+	}
+}
+
+// place is where a mention names one of the user's subjects.
+type place struct {
+	subject   Subject
+	namespace string
+	tenant    *Tenant
+}
+
+// mentions yields the RoleBindings and ProxySettings that name the user and count.
+func (w *UserAccess) mentions() iter.Seq2[place, mention] {
+	return func(yield func(place, mention) bool) {
+		for _, subject := range w.subjects {
+			for _, namespace := range w.Snapshot.mentionedIn.get(subject) {
+				tenant := w.Snapshot.tenantFor(namespace)
+				if !w.Snapshot.counts(subject, namespace) || tenant.Err != nil {
+					continue
+				}
+				for _, m := range w.Snapshot.mentions.get(namespace) {
+					if (m.isBinding || tenant != w.Snapshot.noTenant) && slices.Contains(m.subjects, subject) && !yield(place{subject, namespace, tenant}, m) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (m mention) makesMembers() bool { return m.isBinding && !m.isDerived() }
+
+// OwnerOrMember reports whether the user is either, anywhere.
+func (w *UserAccess) OwnerOrMember() bool {
+	if len(w.Owned) > 0 {
+		return true
+	}
+	for _, m := range w.mentions() {
+		if m.makesMembers() {
+			return true
+		}
+	}
+	return false
+}
+
+// membership is what makes a user a member in one tenant.
+type membership struct{ namespaces, bindings sets.Set[string] }
+
+// asMember returns what the user gets of a kind from the tenants that they are a member in, and do not own.
+func (w *UserAccess) asMember(resource schema.GroupResource) (selection Selection) {
+	if !w.Snapshot.showsMembers(resource) {
+		return nil
+	}
+	memberships := map[*Tenant]membership{}
+	for at, m := range w.mentions() {
+		if m.makesMembers() && !w.Owns(at.tenant) {
+			if _, known := memberships[at.tenant]; !known {
+				memberships[at.tenant] = membership{sets.New[string](), sets.New[string]()}
+			}
+			memberships[at.tenant].namespaces.Insert(at.namespace)
+			memberships[at.tenant].bindings.Insert(at.namespace + "/" + m.name)
+		}
+	}
+	for tenant, in := range memberships {
+		if resource != Namespaces.GroupResource() {
+			selection = append(selection, tenant.grants[resource]...)
+			continue
+		}
+		term := Term{Source: "the subjects of RoleBinding " + strings.Join(sets.List(in.bindings), ", ")}
+		names, ok := labelIn(corev1.LabelMetadataName, sets.List(in.namespaces)...)
+		switch own := labelled(tenant); {
+		case !ok || own == nil:
+			continue
+		case tenant != w.Snapshot.noTenant:
+			// With the tenant's label too, a namespace that moves drops out with the write that moves it.
+			term.Labels = append(own[0].Labels, names)
+		case len(in.namespaces) > maxSelectedNames:
+			term.Names = in.namespaces
+		default:
+			term.Labels = labels.Requirements{names}
+		}
+		selection = append(selection, term)
+	}
+	return selection
+}
+
+// SeesNamespace reports whether Namespaces has the name.
+func (w *UserAccess) SeesNamespace(name string) bool {
+	tenant := w.Snapshot.tenantFor(name)
+	if tenant != nil && tenant.Err == nil && (w.Owns(tenant) || w.isMemberOf(name)) {
+		return true
+	}
+	set, exists := w.Snapshot.NamespaceLabels(name)
+	selection, _ := w.Grant(Namespaces, List)
+	return exists && selection.Matches(name, set)
+}
+
+func (w *UserAccess) isMemberOf(namespace string) bool {
+	return slices.ContainsFunc(w.Snapshot.mentions.get(namespace), func(m mention) bool {
+		return m.makesMembers() && slices.ContainsFunc(m.subjects, func(s Subject) bool { return slices.Contains(w.subjects, s) && w.Snapshot.counts(s, namespace) })
+	})
+}
+
+// Namespaces returns the sorted names of the namespaces that the user sees.
+func (w *UserAccess) Namespaces() []string {
+	selection, _ := w.Grant(Namespaces, List)
+	var names []string
+	for _, term := range selection {
+		for _, name := range w.Snapshot.candidates(term) {
+			if set, exists := w.Snapshot.NamespaceLabels(name); exists && term.Matches(name, set) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// candidates keeps the cost of a term to the namespaces that it names, or to the size of its tenant.
+func (s *Snapshot) candidates(term Term) []string {
+	if tenant, ok := labels.NewSelector().Add(term.Labels...).RequiresExactMatch(TenantLabel); ok {
+		return s.NamespacesOf(tenant)
+	}
+	if i := slices.IndexFunc(term.Labels, func(r labels.Requirement) bool { return r.Key() == corev1.LabelMetadataName && listsValues(r) }); i >= 0 {
+		return term.Labels[i].ValuesUnsorted()
+	}
+	if term.Names != nil {
+		return term.Names.UnsortedList()
+	}
+	return matching(s.namespaces, Selection{term}).UnsortedList()
+}

@@ -1,0 +1,41 @@
+package explain
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/tenantgate/tenantgate/internal/policy"
+	"github.com/tenantgate/tenantgate/internal/upstream"
+)
+
+// Ask puts a question about the caller to the proxy.
+func Ask(ctx context.Context, client rest.Interface, question Question) (string, error) {
+	body, _ := json.Marshal(question)
+	result := client.Post().AbsPath(upstream.Path(Resource, "")).Body(body).Do(ctx)
+	text, _ := result.Raw()
+	if err := result.Error(); apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		return "", errors.New("this kubeconfig does not log in to the proxy, so it cannot be asked about you. An administrator's usage is --as USER")
+	}
+	return string(text), result.Error()
+}
+
+// LabelsFrom reads with an administrator's own client.
+func LabelsFrom(client metadata.Interface) policy.LabelReader {
+	return func(ctx context.Context, r policy.Request) (labels.Set, bool, error) {
+		object, err := client.Resource(r.GroupVersionResource).Namespace(r.ObjectNamespace()).Get(ctx, r.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil, false, nil
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		return object.Labels, true, nil
+	}
+}

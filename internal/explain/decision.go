@@ -1,0 +1,112 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+	"github.com/tenantgate/tenantgate/internal/policy"
+)
+
+// decision returns what becomes of one request.
+func (e *Explainer) decision(ctx context.Context, r policy.Request) (string, error) {
+	r, _, err := e.Normalize(ctx, r)
+	if err != nil {
+		return "", err
+	}
+	decision, err := e.Decide(ctx, e.Access, r)
+	if err == nil {
+		decision.Scope, err = e.Reviewed(ctx, decision, nil)
+	}
+	source, granted, grantErr := e.Grants(ctx, e.Access, r, e.Labels)
+	refusal, refusalErr := e.Refuses(ctx, e.Access, r)
+	own, ownErr := e.Review(ctx, e.Access.Acting, r)
+	if err := errors.Join(err, grantErr, refusalErr, ownErr); err != nil {
+		return "", err
+	}
+	switch filtered := decision.Action == policy.Filter; {
+	case decision.Action == policy.Deny:
+		e.say("refused: %s", decision.Reason)
+	case refusal != "" && (own.Allowed || decision.Action == policy.Finalize):
+		e.say("refused: %s", refusal)
+	case filtered && (r.Verb != "get" || r.Name == ""):
+		e.say("allowed, filtered: %s", decision.Reason)
+		e.scope(decision.Scope)
+	case granted:
+		e.say("allowed: by %s", source)
+	case decision.Action == policy.Finalize:
+		e.say("allowed: by %s", decision.Reason)
+	case filtered && r.Subresource == "":
+		e.say("not found: it does not exist, or no grant selects it")
+		e.scope(decision.Scope)
+	case decision.Action == policy.Absent && r.Verb == "list":
+		e.say("allowed, empty: %s", decision.Reason)
+	case decision.Action == policy.Absent:
+		e.say("not found: %s", decision.Reason)
+	case own.Allowed:
+		e.say("allowed: forwarded with the caller's own rights (%s). %s", decision.Reason, own.Reason)
+		if r.GroupVersionResource == access.Namespaces && !r.IsRead() && e.Access.TenantUser() && !e.Access.Snapshot.Options().Standalone {
+			e.say("Capsule's webhooks may still refuse it.")
+		}
+	default:
+		e.say("refused: tenancy does not grant it, and the caller's own rights do not allow it. %s", cmp.Or(e.Remedy(ctx, e.Access, r), own.Reason))
+	}
+	if decision.Action == policy.GuardNode && (granted || own.Allowed && decision.Restricted && !e.Self) {
+		e.guard(r.Name)
+	}
+	return e.text.String(), nil
+}
+
+func (e *Explainer) scope(scope policy.Scope) {
+	var lines []string
+	for _, namespace := range scope.Namespaces {
+		lines = append(lines, "all in the namespace "+namespace)
+	}
+	for _, term := range scope.Selection {
+		lines = append(lines, fmt.Sprintf("[%s], by %s", term, term.Source))
+	}
+	e.section("The caller sees", lines)
+}
+
+// mayName reports whether the reader may be told of a rule.
+func (e *Explainer) mayName(source string) bool {
+	return !e.Self || strings.HasPrefix(source, "CapsuleConfiguration") ||
+		slices.ContainsFunc(e.Access.Owned, func(tenant *access.Tenant) bool { return strings.HasPrefix(source, tenant.String()) })
+}
+
+func (e *Explainer) guard(node string) {
+	protection, pools := e.Access.Snapshot.NodeRules(e.Access.Snapshot.NodeLabels(node))
+	var lines []string
+	for kind, rules := range map[string]access.KeyRules{"labels": protection.Labels, "annotations": protection.Annotations} {
+		for _, rule := range rules {
+			if !e.mayName(rule.Source) {
+				lines = append(lines, "other keys, such as those that select pools. A refusal names the key")
+				continue
+			}
+			if len(rule.Keys) > 0 {
+				lines = append(lines, fmt.Sprintf("%s %q, by %s", kind, slices.Sorted(slices.Values(rule.Keys)), rule.Source))
+			}
+			if rule.Pattern != nil {
+				lines = append(lines, fmt.Sprintf("%s matching %q, by %s", kind, rule.Pattern, rule.Source))
+			}
+		}
+	}
+	slices.Sort(lines)
+	lines = slices.Compact(lines)
+	if !e.Guard.OpenKubernetesKeys {
+		lines = append(lines, "the kubernetes.io and k8s.io domains, unless --protect-kubernetes-keys=false")
+	}
+	if pools > 1 && !e.Guard.OpenSharedNodes {
+		lines = append(lines, "its taints, its cordon and its existence, since it is shared, unless --allow-shared-node-changes")
+	}
+	if err := protection.Err(); err != nil && e.Self {
+		lines = append(lines, "everything, until an administrator corrects a rule")
+	} else if err != nil {
+		lines = append(lines, "everything, until this is corrected: "+err.Error())
+	}
+	e.section("The node guard protects", lines)
+}

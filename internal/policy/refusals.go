@@ -1,0 +1,98 @@
+package policy
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenantgate/tenantgate/internal/access"
+)
+
+// Refuses says why tenancy will refuse a write whatever RBAC allows and whatever it holds, or nothing.
+// It reads a request as Grants does.
+func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request) (reason string, err error) {
+	if !who.TenantUser() || !r.isWrite() || r.Subresource != "" || r.Group == "*" || r.Resource == "*" {
+		return "", nil
+	}
+	r, served, err := d.Normalize(ctx, r)
+	if !served {
+		return "", err
+	}
+	if decision, err := d.Decide(ctx, who, r); decision.Action == Deny {
+		return decision.Reason, err
+	}
+	// Beside Capsule, the rest is for its webhooks to say.
+	if restricted, err := d.Restricted(ctx, who); !restricted || err != nil || !who.Snapshot.Options().Standalone {
+		return "", err
+	}
+	refusal := ValidateCordon(who.Snapshot.TenantOf(r.Namespace), r.GroupResource(), r.Name)
+	if r.GroupResource() == namespaces && r.Name != "" {
+		refusal = refusesNamespace(who, r)
+	}
+	if refusal != nil {
+		reason = refusal.Error()
+	}
+	return reason, nil
+}
+
+func refusesNamespace(who *access.UserAccess, r Request) error {
+	set, exists := who.Snapshot.NamespaceLabels(r.Name)
+	switch {
+	case exists && r.Verb == "create":
+		return refuseNamespace(r.Name, "it exists already")
+	case exists:
+		return NamespaceGuard{}.ValidateUpdate(who, ToOwnTenants, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: set}}, nil)
+	case r.Verb != "create" && r.Verb != "patch":
+		return nil
+	}
+	namespace := blankNamespace(who.Snapshot, r.Name, "")
+	delete(namespace.Labels, access.TenantLabel)
+	tenant, err := ChooseTenant(who, namespace)
+	if err != nil {
+		return err
+	}
+	if _, err := (NamespaceGuard{}).ValidateCreate(who, blankNamespace(who.Snapshot, r.Name, tenant.Name)); err != nil {
+		return err
+	}
+	return ValidateQuota(tenant, r.Name, len(who.Snapshot.NamespacesOf(tenant.Name)))
+}
+
+// Remedy says what a caller can do about RBAC's refusal, where tenancy has a say. It tells of no object.
+func (d Decider) Remedy(ctx context.Context, who *access.UserAccess, r Request) string {
+	if !who.TenantUser() && !who.OwnerOrMember() {
+		return ""
+	}
+	kind, served, _ := d.Mapper.Lookup(ctx, r.GroupVersionResource)
+	switch {
+	case !served:
+	case kind.Namespaced && r.Namespace != "" && !who.SeesNamespace(r.Namespace) && who.Home() == nil:
+		return "That is not a namespace of yours. kubectl get namespaces lists those"
+	case r.Subresource != "":
+	case kind.Namespaced && r.Namespace == "" && r.IsRead():
+		return "Your roles allow that in none of your namespaces. Ask for one that does"
+	case kind.Namespaced:
+	case r.GroupResource() == nodes && r.isWrite():
+		return nodeRemedy(who, r)
+	case r.GroupResource() == namespaces && r.isWrite():
+		return "Only a tenant's owners create namespaces, and they change only their own. Ask an owner, or an administrator"
+	case r.isWrite() && who.Snapshot.Filters(r.GroupResource()):
+		return "This kind is the whole cluster's, so tenants only read it. Ask an administrator to make the change"
+	case r.IsRead():
+		return "An administrator can show you a part of this kind with a clusterResources rule in a GlobalProxySettings"
+	}
+	return ""
+}
+
+func nodeRemedy(who *access.UserAccess, r Request) string {
+	operation, ok := r.nodeOperation()
+	if !ok {
+		return "Only an administrator can do that to nodes"
+	}
+	if pools, _ := who.Grant(access.Nodes, operation); len(pools) > 0 {
+		return "You may do that only in your tenant's pool"
+	}
+	return fmt.Sprintf("For the nodes of your tenant's nodeSelector, ask an administrator to add "+
+		"{kind: Nodes, operations: [List, %s]} to the proxySettings of your entry in its owners", operation)
+}
