@@ -139,6 +139,6 @@ func TestNodeToolsAndAggregatedAPIs(t *testing.T) {
 	ann.get(metrics + "/pods").fails(500)
 	w.admin.remove(namespaces + "/default/services/@api").succeeds()
 	becomes(t, patience, "the API goes down", func() int { return w.admin.get(metrics + "/pods").code }, 503)
-	ann.get("/apis/unknown.example.com/v1/things").fails(403)
+	ann.get("/apis/unknown.example.com/v1/things").fails(404)
 	ann.get(metrics + "/pods").fails(503)
 }

@@ -217,34 +217,6 @@ func TestOwnRulesAreCheckedAsTheyChange(t *testing.T) {
 	becomes(t, patience, "with its last node gone", valid(tenants+"/@b"), "False")
 }
 
-func TestExplain(t *testing.T) {
-	w := newWorld(t)
-	w.bind("@b-1", "view", "@ann")
-	explain := func(arguments string) output { return w.admin.proxyCommand("explain " + arguments) }
-	lacks(t, explain("--as @ann").succeeds("a tenant user", `@a: owned as User @ann, by Tenant "@a" spec.owners[0]`, `@a-2: by Tenant "@a"`,
-		"@b-1: by the subjects of RoleBinding @b-1/view-@ann", `@n-a: by Tenant "@a" spec.nodeSelector`,
-		`nodes: Update [pool=@a], by Tenant "@a" spec.owners[0].proxySettings`), "@n-b", "@free")
-	explain("--as @x --as-group platform").succeeds(`an administrator by CapsuleConfiguration "default" spec.administrators`)
-	for _, row := range []struct {
-		arguments string
-		says      []string
-		request   answer
-	}{
-		{"--as @ann get nodes/@n-a", []string{`allowed: by Tenant "@a" spec.nodeSelector`}, w.ann.get(annsNode)},
-		{"--as @ann get no/@n-b", []string{"not found"}, w.ann.get(nodes + "/@n-b")},
-		{"--as @ann patch node/@n-a", []string{"allowed: by", "proxySettings", `"billing"`}, w.ann.label(annsNode, "a: b")},
-		{"--as @ben --as-group @b-team patch nodes/@n-b", []string{"refused"}, w.ben.label(nodes+"/@n-b", "a: b")},
-		{"--as @ann list secrets", []string{"allowed, filtered", "namespace @a-2"}, w.ann.get("/api/v1/secrets")},
-		{"--as @ann list pods -n @b-1", []string{"allowed: forwarded", `RoleBinding "view-@ann/@b-1"`}, w.ann.get(namespaces + "/@b-1/pods")},
-		{"--as @ann list storageclasses.storage.k8s.io", []string{"refused"}, w.ann.get(storageClasses)},
-	} {
-		verdict := map[int]string{200: "allowed", 403: "refused", 404: "not found"}[row.request.code]
-		equal(t, row.arguments+" starts with "+verdict, strings.HasPrefix(explain(row.arguments).succeeds(row.says...), verdict), true)
-	}
-	explain("get nodes").exits(1, "usage")
-	explain("--as @ann get nonsense").exits(1, `does not serve "nonsense"`)
-}
-
 // comesToReport waits for the API server to take up a change to its admission.
 func (w *world) comesToReport(text string) {
 	w.Helper()

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
@@ -42,6 +43,35 @@ func TestKubeconfigCommand(t *testing.T) {
 	w.ann.direct().proxyCommand("kubeconfig --configmap a/b").exits(1, "--configmap a/b", "--server")
 }
 
+func TestKubeconfigsToHandOut(t *testing.T) {
+	w := newWorld(t)
+	printed := func(who *actor, flags string) (*api.Config, string) {
+		t.Helper()
+		text := w.real(who.direct().proxyCommand("kubeconfig --server " + w.site.proxy.URL + " " + flags).succeeds())
+		return got(clientcmd.Load([]byte(text))), text
+	}
+	_, text := printed(w.admin, "")
+	contains(t, text, "Warning: this kubeconfig holds your own login", "client-key-data")
+	config, text := printed(w.ann, "")
+	lacks(t, text, "Warning")
+	equal(t, "a namespace that she sees", w.short(config.Contexts["tenantgate"].Namespace), "@a-1")
+
+	config, text = printed(w.admin, "--no-login --name shop -n @a-2")
+	lacks(t, text, "Warning", "client-key-data")
+	equal(t, "the context", config.CurrentContext+" "+w.short(config.Contexts["shop"].Namespace), "shop @a-2")
+	w.configMap("@a-2/c")
+	path := w.site.Write(w.real("@printed"), []byte(text))
+	w.admin.kubectl("--kubeconfig " + path + " config set-credentials shop --token " + w.ann.config.BearerToken).succeeds()
+	w.admin.kubectl("--kubeconfig " + path + " get configmaps -o name").succeeds("configmap/c")
+
+	config, text = printed(w.admin, "--oidc-issuer-url https://id.example.com --oidc-client-id gate --oidc-extra-scope groups")
+	lacks(t, text, "Warning", "client-key-data")
+	equal(t, "the login", strings.Join(config.AuthInfos["tenantgate"].Exec.Args, " "),
+		"oidc-login get-token --oidc-issuer-url=https://id.example.com --oidc-client-id=gate --oidc-extra-scope=groups")
+	w.admin.proxyCommand("kubeconfig --no-login --service-account a/b").exits(1, "no-login")
+	w.admin.proxyCommand("kubeconfig --oidc-issuer-url https://id.example.com").exits(1, "oidc-client-id")
+}
+
 func TestBadStartsSayWhyInOneLine(t *testing.T) {
 	t.Parallel()
 	w := shared.emptyWorld(t)
@@ -53,7 +83,7 @@ func TestBadStartsSayWhyInOneLine(t *testing.T) {
 		"--kubeconfig=", "--tls-cert-file=/absent", "--tls-cert-file=" + junk, "--tls-cert-file=", "--tls-private-key-file=" + w.site.Path("front.key"),
 		"--client-ca-file=" + junk, "--authentication-config=" + junk, "--authentication-config=" + mounts + "/kubeconfig", "--enable-ssl=false",
 		"--trusted-proxy-cidrs=10.0.0.1", "--cors-allowed-origins=example.com", "--impersonation-group-regexp=(", "--max-watches-per-user=0",
-		"--metrics-bind-address=nowhere", "--log-level=loud", "--secure-port=" + strings.TrimPrefix(w.site.proxy.URL, "https://127.0.0.1:"),
+		"--membership=some", "--metrics-bind-address=nowhere", "--log-level=loud", "--secure-port=" + strings.TrimPrefix(w.site.proxy.URL, "https://127.0.0.1:"),
 	} {
 		name, _, _ := strings.Cut(flag, "=")
 		equal(t, "lines for "+flag, strings.Count(w.admin.proxyCommand("serve"+good+flag).exits(1, name), "\n"), 1)

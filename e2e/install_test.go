@@ -202,6 +202,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 	render("--set standalone=true").succeeds("name: tenantgate-webhook", "kind: ValidatingAdmissionPolicy", "kind: CapsuleConfiguration")
 	lacks(t, render("--kube-version 1.29.0").succeeds(), "ValidatingAdmissionPolicy", "CustomResourceDefinition", "MutatingWebhookConfiguration")
 	render("--set certificates.source=certManager").succeeds("cert-manager.io/inject-ca-from: default/tenantgate-webhook", "--publish-ca-file")
+	render("--set catalog.enabled=false").succeeds("--catalog=false")
 	render(`--set-json ignoredGroups=["CN=a,OU=b"]`).succeeds(`"--ignored-user-group=\"CN=a,OU=b\""`)
 	for arguments, cause := range map[string]string{
 		"--set standalon=true": "standalon", "--set nodes.metadataAction=drop": "metadataAction",

@@ -23,6 +23,8 @@ spec:
   names: {kind: GatewayClass, plural: gatewayclasses}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]`)
 	w.admin.comesToSee(patience, "/apis/gateway.networking.k8s.io/v1/gatewayclasses", "")
+	max := w.user("@max")
+	w.bind("@a-1", "view", "@max")
 	const allowed = `{allowed: ["@named"], allowedRegex: "^@re-", default: "@default", matchLabels: {for: "@a", tier: fast}}`
 	for _, class := range []struct{ field, head string }{
 		{"storageClasses: %s", "kind: StorageClass, provisioner: x"},
@@ -39,26 +41,16 @@ spec:
 			path, _ = locate(manifest)
 		}
 		path = path[:strings.LastIndex(path, "/")]
-		w.ann.get(path).fails(403, "cannot list")
+		w.ann.get(path + "/@half").succeeds()
 		w.admin.patch(tenants+"/@a", "{spec: {"+fmt.Sprintf(class.field, allowed)+"}}").succeeds()
 		w.ann.comesToSee(promise, path, "@default @named @re-1 @selected")
+		max.comesToSee(promise, path, "@default @named @re-1 @selected")
 		w.ann.get(path + "/@named").succeeds()
 		w.ann.get(path + "/@half").fails(404)
 		w.ann.remove(path + "/@named").fails(403)
-		w.ben.get(path).fails(403)
+		contains(t, w.ben.get(path).names(), "@half")
+		w.user("@nobody").get(path).fails(403)
 	}
-}
-
-func TestPersistentVolumes(t *testing.T) {
-	w := newWorld(t)
-	for _, tenant := range []string{"@a", "@b"} {
-		w.apply(fmt.Sprintf(`{kind: PersistentVolume, metadata: {name: "%s-disk", labels: {capsule.clastix.io/tenant: %[1]q}},
-  spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}}`, tenant))
-	}
-	const volumes = "/api/v1/persistentvolumes"
-	w.ann.sees(volumes, "@a-disk")
-	w.ann.get(volumes + "/@b-disk").fails(404)
-	w.ann.label(volumes+"/@a-disk", "a: b").fails(403)
 }
 
 func TestGlobalProxySettings(t *testing.T) {
@@ -114,8 +106,8 @@ func TestProxySettingSharesNoMoreThanTheTenantHas(t *testing.T) {
 	w.user("@gpu").sees(nodes, "@n-a2")
 	all.sees(storageClasses, "@fast")
 	all.sees(namespaces, "@a-1 @a-2")
-	all.sees("/apis/scheduling.k8s.io/v1/priorityclasses", "403")
-	all.sees("/apis/"+rbacV1+"/clusterroles", "403")
+	all.sees("/apis/"+rbacV1+"/clusterroles", "admin capsule-namespace-deleter cluster-admin edit view")
+	all.sees("/apis/certificates.k8s.io/v1/certificatesigningrequests", "403")
 	all.sees("/api/v1/secrets", "403")
 	all.label(annsNode, "disk: ssd").succeeds()
 	all.label(annsNode, "billing: free").fails(403, "protected")
@@ -153,13 +145,24 @@ func collectionPath(groupVersion string, resource metav1.APIResource) string {
 	return "/apis/" + groupVersion + "/" + resource.Name
 }
 
-func TestReadsInANamespaceThatDoesNotExist(t *testing.T) {
+func TestANamespaceThatDoesNotExist(t *testing.T) {
 	w := newWorld(t)
 	w.ann.get(namespaces+"/@a-next/configmaps/c").fails(404, `configmaps "c" not found`)
 	w.ann.sees(namespaces+"/@a-next/secrets", "")
 	w.ann.get(namespaces + "/@b-1/configmaps/c").fails(403)
 	w.ann.get(namespaces + "/@b-1/secrets").fails(403)
 	w.user("@nobody").get(namespaces + "/@a-next/configmaps/c").fails(403)
+
+	w.configMap("@a-2/c")
+	w.bind("@a-1", "edit", "@max")
+	const teardown = "delete --ignore-not-found -n @a-2 configmap/c namespace/@a-2"
+	w.ann.kubectl(teardown).succeeds(`configmap "c" deleted`, `namespace "@a-2" deleted`)
+	for _, who := range []*actor{w.ann, w.user("@max")} {
+		becomes(t, promise, "a second teardown", func() string { return who.kubectl(teardown).text }, "")
+		who.create(`{kind: ConfigMap, metadata: {namespace: "@a-2", name: c}}`).fails(404, `namespaces "@a-2" not found`)
+		who.kubectl("delete --ignore-not-found namespace/@b-1").exits(1, "Forbidden")
+	}
+	w.user("@nobody").kubectl(teardown).exits(1, "Forbidden")
 }
 
 // The API server authorizes before it routes, so such a path gets as far as the proxy's answer for an absent namespace.

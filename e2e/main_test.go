@@ -16,6 +16,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -221,4 +222,13 @@ func skip(t *testing.T, why string) {
 	}
 	skipped.Store(t.Name(), why)
 	t.Skip(why)
+}
+
+// packaged returns a client program from conda-forge.
+func packaged(t *testing.T, conda, program string) string {
+	t.Helper()
+	if _, err := exec.LookPath("micromamba"); err != nil {
+		skip(t, conda+" comes from conda-forge, and micromamba is not on the PATH")
+	}
+	return got(cluster.FindPackaged(t.Context(), conda, program))
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 )
 
@@ -21,6 +22,8 @@ func TestReviewsAgreeWithRequests(t *testing.T) {
 	w.apply(`{kind: ProxySetting, metadata: {namespace: "@a-1", name: s}, spec: {subjects: [
   {kind: User, name: "@guest", proxySettings: [{kind: Nodes, operations: [List, Update]}]}]}}`)
 	w.apply(`{kind: Secret, metadata: {namespace: "@a-1", name: s}}`)
+	w.boundVolume("@disk-a", "@a-1")
+	w.boundVolume("@disk-b", "@b-1")
 	users := map[string]*actor{
 		"ann": w.ann, "ben": w.ben, "member": w.user("@max"), "guest": w.user("@guest"), "nobody": w.user("@nobody"),
 		"account": w.account("@a-1", "robot"), "administrator": w.actor(w.site.Admin),
@@ -28,6 +31,7 @@ func TestReviewsAgreeWithRequests(t *testing.T) {
 	users["guest"].comesToSee(promise, nodes, "@n-a")
 	users["member"].comesToSee(promise, configMaps, "")
 	w.ann.comesToSee(promise, storageClasses, "@fast")
+	w.ben.comesToSee(promise, volumes, "@disk-b")
 
 	outcomes := map[bool]int{}
 	for name, who := range users {
@@ -42,7 +46,8 @@ func TestReviewsAgreeWithRequests(t *testing.T) {
 		}{
 			{nodes, "", "", []string{"@n-a", "@n-b"}}, {namespaces, "", "", []string{"@a-1", "@b-1", "@free"}},
 			{tenants, "capsule.clastix.io", "", []string{"@a", "@b"}}, {storageClasses, "storage.k8s.io", "", []string{"@fast", "@slow"}},
-			{"/api/v1/persistentvolumes", "", "", nil}, {"/apis/" + rbacV1 + "/clusterroles", "rbac.authorization.k8s.io", "", []string{"view"}},
+			{volumes, "", "", []string{"@disk-a", "@disk-b"}}, {clusterRoles, "rbac.authorization.k8s.io", "", []string{"view", "system:node"}},
+			{crds, "apiextensions.k8s.io", "", []string{"tenants.capsule.clastix.io"}}, {clusterRoleBindings, "rbac.authorization.k8s.io", "", []string{"cluster-admin"}},
 			{configMaps, "", "", nil}, {"/api/v1/secrets", "", "", nil}, {namespaces + "/@a-1/secrets", "", "@a-1", []string{"s"}},
 		} {
 			asked := attributes{Group: kind.group, Resource: kind.path[strings.LastIndex(kind.path, "/")+1:], Namespace: kind.namespace, Verb: "list"}
@@ -53,7 +58,7 @@ func TestReviewsAgreeWithRequests(t *testing.T) {
 				asked.Verb = "get"
 				agree(asked, who.get(kind.path+"/"+asked.Name))
 				// Admission has a say in writes to other kinds, and no review knows of that.
-				if kind.path == nodes || kind.path == storageClasses {
+				if kind.path == nodes || kind.path == storageClasses || kind.path == namespaces {
 					asked.Verb = "patch"
 					agree(asked, who.label(kind.path+"/"+asked.Name+"?dryRun=All", "a: b"))
 					asked.Verb = "delete"
@@ -103,10 +108,13 @@ func TestReviewsAsDashboardsAskThem(t *testing.T) {
 			added = append(added, fmt.Sprint(rule.Resources, rule.Verbs, rule.ResourceNames))
 		}
 	}
-	equal(t, "added rules", added, []string{
-		"[namespaces] [get list watch] []", "[nodes] [get list watch] []", "[nodes] [update] [@n-a]", "[nodes] [patch] [@n-a]",
-		"[nodes] [delete] [@n-a]", "[persistentvolumes] [get list watch] []", "[tenants] [get list watch] []",
-	})
+	want := []string{"[nodes] [update] [@n-a]", "[nodes] [patch] [@n-a]", "[nodes] [delete] [@n-a]"}
+	for resource := range strings.FieldsSeq("namespaces nodes persistentvolumes tenants customresourcedefinitions clusterroles clusterrolebindings " +
+		"storageclasses ingressclasses priorityclasses runtimeclasses deviceclasses") {
+		want = append(want, "["+resource+"] [get list watch] []")
+	}
+	// Another test installs that kind.
+	equal(t, "added rules", sets.List(sets.New(added...).Delete("[gatewayclasses] [get list watch] []")), sets.List(sets.New(want...)))
 	equal(t, "lost rules", len(direct), 0)
 
 	binary := w.ann.with(func(c *rest.Config) { c.ContentType = protobuf }).typed().AuthorizationV1()

@@ -166,8 +166,9 @@ func TestMembersSeeTheirNamespaces(t *testing.T) {
 	max.comesToSee(promise, namespaces, "@a-2")
 	w.ben.comesToSee(promise, namespaces, "@a-2 @b-1")
 	max.get(namespaces + "/@a-1").fails(404)
-	max.sees(nodes, "403")
-	max.sees(tenants, "403")
+	max.sees(nodes, "")
+	max.sees(tenants, "")
+	max.get(nodes + "/@n-a").fails(404)
 	w.admin.remove(binding).succeeds()
 	max.comesToSee(promise, namespaces, "403")
 }

@@ -90,11 +90,6 @@ func (t tool) find(ctx context.Context) (string, error) {
 		}
 		say("KUBEBUILDER_ASSETS has no %s, so it comes from elsewhere.", t.name)
 	}
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	cache = filepath.Join(cache, "tenantgate")
 	_, noMamba := exec.LookPath("micromamba")
 	packaged := t.conda != "" && noMamba == nil
 	if t.pin == "kubernetes" && release != "" {
@@ -105,13 +100,11 @@ func (t tool) find(ctx context.Context) (string, error) {
 		}
 	}
 	if packaged {
-		prefix := filepath.Join(cache, strings.ReplaceAll(t.conda, "=", "-"))
-		path := filepath.Join(prefix, "bin", t.name)
-		if !exists(path) {
-			say("Installing %s from conda-forge. This takes some seconds.", t.conda)
-			err = runIn(ctx, "", "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", t.conda)
-		}
-		return path, err
+		return FindPackaged(ctx, t.conda, t.name)
+	}
+	cache, err := cacheDir()
+	if err != nil {
+		return "", err
 	}
 	path := filepath.Join(cache, t.pin+"-"+t.version+"-built", t.name)
 	if exists(path) {
@@ -124,6 +117,23 @@ func (t tool) find(ctx context.Context) (string, error) {
 	// The rename keeps an interrupted build from passing for a finished one.
 	err = runIn(ctx, filepath.Join(Root(), "e2e", "pins", t.pin), "go", "build", flags, "-o", path+".part", t.source)
 	return path, cmp.Or(err, os.Rename(path+".part", path))
+}
+
+// FindPackaged installs a conda-forge package once into the user's cache, and returns one of its programs.
+func FindPackaged(ctx context.Context, conda, program string) (string, error) {
+	cache, err := cacheDir()
+	prefix := filepath.Join(cache, strings.ReplaceAll(conda, "=", "-"))
+	path := filepath.Join(prefix, "bin", program)
+	if err == nil && !exists(path) {
+		say("Installing %s from conda-forge. This takes some seconds.", conda)
+		err = runIn(ctx, "", "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", conda)
+	}
+	return path, err
+}
+
+func cacheDir() (string, error) {
+	cache, err := os.UserCacheDir()
+	return filepath.Join(cache, "tenantgate"), err
 }
 
 func exists(path string) bool {

@@ -5,8 +5,10 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -61,6 +63,13 @@ func TestCoverMissesNothingAndIsExactWhenItSaysSo(t *testing.T) {
 // After any edits, a snapshot answers as one built afresh would, earlier ones are as they were,
 // and whoever sees something else is told so.
 func TestEditsEqualARebuild(t *testing.T) {
+	editsEqualARebuild(t, Options{})
+	editsEqualARebuild(t, Options{MembersEverywhere: true, Catalog: true})
+}
+
+var storageClasses = schema.GroupVersionResource{Group: "storage.k8s.io", Version: "v1", Resource: "storageclasses"}
+
+func editsEqualARebuild(t *testing.T, options Options) {
 	random := rand.New(rand.NewPCG(3, 4))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	users := []user.Info{
@@ -72,13 +81,15 @@ func TestEditsEqualARebuild(t *testing.T) {
 		nodes, granted := who.Grant(Nodes, List)
 		return fmt.Sprint(who.Namespaces(), nodes, granted, who.TenantUser())
 	}
-	snapshot, latest := Empty(Options{}), map[string]*unstructured.Unstructured{}
+	snapshot, latest := Empty(options), map[string]*unstructured.Unstructured{}
 	for range 1500 {
 		subject := pick(`{kind: User, name: ann}`, `{kind: Group, name: dev}`, `{kind: User, name: ben}`, `{kind: User, name: "system:serviceaccount:n1:robot"}`)
 		namespace := pick("n1", "n2", "n3")
 		edit := []*unstructured.Unstructured{
-			object(t, `{%s, metadata: {name: %s}, spec: {owners: [%s], nodeSelector: {pool: %s}}}`, tenantHead, pick("a", "b"), pick(subject, ""), pick("p", "q")),
-			object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s: %s}}}`, namespace, TenantLabel, pick("a", "b", "none")),
+			object(t, `{%s, metadata: {name: %s}, spec: {owners: [%s], nodeSelector: {pool: %s}, storageClasses: {allowed: [%s]}}}`,
+				tenantHead, pick("a", "b"), pick(subject, ""), pick("p", "q"), pick("p", "q")),
+			object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s: %s}, annotations: {%s: %q}}}`,
+				namespace, TenantLabel, pick("a", "b", "none"), MembersAnnotation, pick("", users[2].GetName())),
 			object(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {namespace: %s, name: %s}, subjects: [%s]}`, namespace, pick("r", "s"), pick(subject, "")),
 			object(t, `{apiVersion: capsule.clastix.io/v1beta1, kind: ProxySetting, metadata: {namespace: %s, name: r}, spec: {subjects: [%s, proxySettings: [{kind: Nodes, operations: [%s]}]}]}}`,
 				namespace, subject[:len(subject)-1], pick("List", "")),
@@ -89,7 +100,7 @@ func TestEditsEqualARebuild(t *testing.T) {
 		for _, u := range users {
 			before = append(before, seen(snapshot, u))
 		}
-		next, rebuilt := snapshot.With(edit), Empty(Options{})
+		next, rebuilt := snapshot.With(edit), Empty(options)
 		for _, o := range latest {
 			rebuilt = rebuilt.With(o)
 		}
@@ -107,10 +118,11 @@ func TestEditsEqualARebuild(t *testing.T) {
 
 // untold names a difference between two snapshots that no time of change shows.
 func untold(was, is *UserAccess) string {
-	for _, resource := range []schema.GroupVersionResource{Nodes, Namespaces} {
+	for _, resource := range []schema.GroupVersionResource{Nodes, Namespaces, storageClasses} {
+		// A client that is granted nothing holds nothing, like one that is refused.
 		grant := func(who *UserAccess) string {
-			selection, granted := who.Grant(resource, List)
-			return fmt.Sprint(selection, granted, who.TenantUser())
+			selection, _ := who.Grant(resource, List)
+			return fmt.Sprint(selection, who.TenantUser())
 		}
 		if grant(was) != grant(is) && !is.GrantsChanged(resource.GroupResource()).After(was.GrantsChanged(resource.GroupResource())) {
 			return resource.Resource
@@ -167,5 +179,42 @@ func TestUnenforced(t *testing.T) {
 	want := []UnenforcedField{"spec.imagePullPolicies", "spec.ingressOptions.hostnameCollisionScope", "spec.namespaceOptions.additionalMetadata", "spec.storageClasses"}
 	if !reflect.DeepEqual(have, want) {
 		t.Errorf("have %q, want %q", have, want)
+	}
+}
+
+func TestAnUnknownFieldNamesTheNearest(t *testing.T) {
+	for field, want := range map[UnenforcedField]string{
+		"spec.additionalRoleBinding":   "The nearest is spec.additionalRoleBindings",
+		"spec.namespaceoption":         "The nearest is spec.namespaceOptions",
+		"spec.namespaceOptions.quotas": "The nearest is spec.namespaceOptions.quota",
+		"spec.resourceQuotas":          "Capsule",
+	} {
+		if !strings.Contains(field.String(), want) {
+			t.Errorf("%s lacks %q", field, want)
+		}
+	}
+}
+
+// The time of an edit should follow its subjects, and not the number of namespaces.
+func BenchmarkRoleBindingEdit(b *testing.B) {
+	for _, size := range []struct{ namespaces, subjects int }{{100, 1}, {10_000, 1}, {10_000, 100}} {
+		b.Run(fmt.Sprintf("%d namespaces, %d subjects", size.namespaces, size.subjects), func(b *testing.B) {
+			s := Empty(Options{MembersEverywhere: true})
+			binding := func(name string, users int) mention {
+				m := mention{name: "r", isBinding: true}
+				for i := range users {
+					m.subjects = append(m.subjects, Subject{Name: fmt.Sprint(name, "-", i)})
+				}
+				return m
+			}
+			for i := range size.namespaces {
+				s.setNamespace(fmt.Sprint(i), &metav1.ObjectMeta{})
+				s.setMention(fmt.Sprint(i), binding(fmt.Sprint(i), 1))
+			}
+			edits := []mention{binding("ann", size.subjects), binding("ben", size.subjects)}
+			for i := 0; b.Loop(); i++ {
+				s.setMention("0", edits[i%2])
+			}
+		})
 	}
 }

@@ -4,6 +4,7 @@
 //   - Ben owns b, with b-1 and the pool b. Tess owns both, and Cat owns c, which is cordoned.
 //   - Una is in the configuration's users, and owns nothing.
 //   - Max is a member of a-1, where he may read pods and edit the namespace.
+//   - Fay has a RoleBinding in free, a namespace of no tenant.
 //   - Robot is a service account of a-1, and Olga an operator who may read and write nodes and namespaces everywhere.
 //   - Root may do everything, and Pat is in the configuration's administrators.
 package fake
@@ -51,6 +52,8 @@ const manifests = `
 ---
 {kind: RoleBinding, metadata: {namespace: a-1, name: max}, subjects: [{kind: User, name: max}, {kind: Group, name: "system:authenticated"}]}
 ---
+{kind: RoleBinding, metadata: {namespace: free, name: fay}, subjects: [{kind: User, name: fay}]}
+---
 {kind: ClusterRoleBinding, metadata: {name: deployer}, subjects: [{kind: ServiceAccount, namespace: delivery, name: deployer}]}
 `
 
@@ -59,6 +62,7 @@ var rights = map[string]string{
 	"ann":  `\w+ (pods|secrets) a-.|(create|patch) namespaces .*|provision tenancy `,
 	"ben":  `\w+ pods b-1|list (nodes|storageclasses) `,
 	"max":  `(list|watch) pods a-1|patch namespaces a-1`,
+	"fay":  `list pods free`,
 	"olga": `\w+ (nodes|namespaces) .*`,
 	"root": `.*`,
 }
@@ -73,7 +77,12 @@ func User(name string) user.Info {
 
 // Snapshot returns that of the cluster, standalone.
 func Snapshot() *access.Snapshot {
-	snapshot := access.Empty(access.Options{Standalone: true})
+	return SnapshotWith(access.Options{Standalone: true, Catalog: true})
+}
+
+// SnapshotWith returns that of the cluster under other options.
+func SnapshotWith(options access.Options) *access.Snapshot {
+	snapshot := access.Empty(options)
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {
 		object := &unstructured.Unstructured{Object: *Decode[map[string]any](manifest)}
 		switch object.GetKind() {
@@ -120,8 +129,9 @@ func Mapper() *mapper.RESTMapper {
 	return mapper.New(&fakediscovery.FakeDiscovery{Fake: &clienttesting.Fake{Resources: []*metav1.APIResourceList{
 		{GroupVersion: "v1", APIResources: []metav1.APIResource{
 			{Name: "namespaces", Kind: "Namespace", Verbs: verbs}, {Name: "nodes", Kind: "Node", ShortNames: []string{"no"}, Verbs: verbs}, {Name: "nodes/status", Kind: "Node"},
-			{Name: "pods", Kind: "Pod", Namespaced: true, Verbs: verbs}, {Name: "configmaps", Kind: "ConfigMap", Namespaced: true, Verbs: verbs},
+			{Name: "pods", Kind: "Pod", Namespaced: true, Verbs: verbs}, {Name: "configmaps", Kind: "ConfigMap", Namespaced: true, Verbs: append(verbs, "patch")},
 		}},
+		{GroupVersion: "rbac.authorization.k8s.io/v1", APIResources: []metav1.APIResource{{Name: "clusterroles", Kind: "ClusterRole", Verbs: verbs}}},
 		{GroupVersion: "storage.k8s.io/v1", APIResources: []metav1.APIResource{{Name: "storageclasses", Kind: "StorageClass", Verbs: verbs}}},
 	}}})
 }

@@ -39,17 +39,32 @@ func describe(d Decision) string {
 	return strings.Join(strings.Fields(text), " ")
 }
 
+type decisionRow struct{ rule, who, asks, want string }
+
+func decides(t *testing.T, snapshot *access.Snapshot, rows []decisionRow) {
+	t.Helper()
+	decider := Decider{Authorizer: NewAuthorizer(&fake.Reviews{}), Mapper: fake.Mapper()}
+	for _, row := range rows {
+		decision, err := decider.Decide(t.Context(), snapshot.UserAccess(fake.User(row.who)), ask(row.asks))
+		if have := describe(decision); have != row.want || err != nil {
+			t.Errorf("%s: for %s, %q is %q, not %q: %v", row.rule, row.who, row.asks, have, row.want, err)
+		}
+	}
+}
+
+const tenant, classes, roles = access.TenantLabel, "storageclasses.storage.k8s.io", "clusterroles.rbac.authorization.k8s.io"
+
 func TestDecide(t *testing.T) {
-	const tenant, classes = access.TenantLabel, "storageclasses.storage.k8s.io"
-	decider, snapshot := Decider{Authorizer: NewAuthorizer(&fake.Reviews{}), Mapper: fake.Mapper()}, fake.Snapshot()
-	for _, row := range []struct{ rule, who, asks, want string }{
+	decides(t, fake.Snapshot(), []decisionRow{
 		{"an owner sees their tenant's namespaces", "ann", "list namespaces", "filter " + tenant + "=a"},
 		{"and its pool", "ann", "watch nodes", "filter pool=a"},
 		{"by name too", "ann", "get nodes n-b", "filter pool=a"},
 		{"and its classes", "ann", "list " + classes, "filter name in (fast)"},
 		{"grants add up", "tess", "list nodes", "filter pool=a | pool=b"},
 		{"a tenant with no selector shows no node", "cat", "list nodes", "filter"},
-		{"a kind with no grant is left to RBAC", "cat", "list " + classes, "forward"},
+		{"a tenant that may use any class sees all", "cat", "list " + classes, "filter all objects"},
+		{"the built-in roles show, and those that the tenant binds", "ann", "list " + roles, "filter name in (admin,capsule-namespace-deleter,cluster-admin,edit,view)"},
+		{"a kind with no grant is left to RBAC", "una", "list " + classes, "forward"},
 		{"a tenant user's own RBAC does not widen nodes", "ben", "list nodes", "filter pool=b"},
 		{"nor their status", "ben", "get nodes/status n-a", "filter pool=b"},
 		{"but it does other kinds", "ben", "list " + classes, "forward unfiltered"},
@@ -57,7 +72,9 @@ func TestDecide(t *testing.T) {
 		{"so is one in the configuration", "una", "list namespaces", "filter"},
 
 		{"a member sees their namespace", "max", "list namespaces", "filter " + tenant + "=a,kubernetes.io/metadata.name=a-1"},
-		{"and gains nothing else", "max", "list nodes", "forward"},
+		{"and the tenant's classes", "max", "list " + classes, "filter name in (fast)"},
+		{"but no node", "max", "list nodes", "filter"},
+		{"a binding in a namespace of no tenant makes no member", "fay", "list namespaces", "forward"},
 		{"a binding of everybody makes no member", "nobody", "list namespaces", "forward"},
 		{"someone whom tenancy does not name is left alone", "olga", "list nodes", "forward"},
 		{"an administrator too", "pat", "list nodes", "forward"},
@@ -68,7 +85,8 @@ func TestDecide(t *testing.T) {
 		{"as is a kind that is not served", "ann", "list widgets", "forward"},
 		{"within a namespace, tenancy has no say", "ann", "list pods b-1/", "forward"},
 		{"unless it does not exist", "ann", "get pods a-9/web", "absent"},
-		{"and then only for an owner", "max", "get pods a-9/web", "forward"},
+		{"for a member too", "max", "delete namespaces a-9", "absent"},
+		{"but for nobody else", "nobody", "get pods a-9/web", "forward"},
 
 		{"a node write is lent within the pool", "ann", "patch nodes n-a", "guard pool=a restricted"},
 		{"and a delete", "ann", "delete nodes n-a", "guard pool=a restricted"},
@@ -82,12 +100,36 @@ func TestDecide(t *testing.T) {
 		{"and apply a new one", "ann", "patch namespaces a-9", "forward"},
 		{"but not another's", "ann", "patch namespaces b-1", "deny"},
 		{"nor one of no tenant", "ann", "patch namespaces free", "deny"},
-	} {
-		decision, err := decider.Decide(t.Context(), snapshot.UserAccess(fake.User(row.who)), ask(row.asks))
-		if have := describe(decision); have != row.want || err != nil {
-			t.Errorf("%s: for %s, %q is %q, not %q: %v", row.rule, row.who, row.asks, have, row.want, err)
-		}
-	}
+	})
+}
+
+func TestDecideWithMembersEverywhereAndNoCatalog(t *testing.T) {
+	decides(t, fake.SnapshotWith(access.Options{MembersEverywhere: true}), []decisionRow{
+		{"a RoleBinding in a namespace of no tenant makes a member", "fay", "list namespaces", "filter kubernetes.io/metadata.name=free"},
+		{"who lists across namespaces", "fay", "list pods", "filter free"},
+		{"and is not restricted", "fay", "patch nodes n-a", "forward"},
+		{"someone with none is left alone", "nobody", "list namespaces", "forward"},
+		{"an owner sees the classes that their tenant names", "ann", "list " + classes, "filter name in (fast)"},
+		{"and none where it names none", "cat", "list " + classes, "filter"},
+		{"a member sees none", "max", "list " + classes, "filter"},
+		{"roles are left to RBAC", "ann", "list " + roles, "forward"},
+	})
+}
+
+func TestDecideInATerminatingNamespace(t *testing.T) {
+	decides(t, fake.Snapshot().With(
+		fake.Decode[unstructured.Unstructured](`{apiVersion: v1, kind: Namespace, metadata: {name: a-2, deletionTimestamp: "2026-01-01T00:00:00Z", labels: {`+tenant+`: a}}}`),
+		fake.Decode[unstructured.Unstructured](`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: admin},
+  rules: [{apiGroups: [""], resources: [configmaps, nodes], verbs: ["*"]}]}`),
+	), []decisionRow{
+		{"an owner reads what their roles gave them", "ann", "list configmaps a-2/", "filter all objects"},
+		{"and removes finalizers", "ann", "patch configmaps a-2/c", "finalize"},
+		{"but makes nothing", "ann", "create configmaps a-2/", "forward"},
+		{"what the roles did not give stays closed", "tess", "list pods a-2/", "forward"},
+		{"as does a cluster-scoped kind that they name", "ann", "list nodes a-2/", "forward"},
+		{"and a namespace that is not being deleted", "ann", "list configmaps a-1/", "forward"},
+		{"others get nothing", "ben", "list configmaps a-2/", "forward"},
+	})
 }
 
 func TestAnOwnerWhoMayDoEverythingIsUnfiltered(t *testing.T) {

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,17 +29,17 @@ func Unchanged(applied, live *unstructured.Unstructured) bool {
 func within(applied, live any) bool {
 	switch applied := applied.(type) {
 	case map[string]any:
-		fields, _ := live.(map[string]any)
+		fields, isMap := live.(map[string]any)
 		for name, value := range applied {
 			if !within(value, fields[name]) {
 				return false
 			}
 		}
-		return true
+		return isMap || live == nil
 	case []any:
-		items, _ := live.([]any)
-		return slices.EqualFunc(applied, items, within)
+		items, isList := live.([]any)
+		return (isList || live == nil) && slices.EqualFunc(applied, items, within)
 	}
-	// The API server leaves out a field that has its zero value.
-	return applied == nil || applied == live || live == nil && reflect.ValueOf(applied).IsZero()
+	// The API server leaves out a field that is false. An empty text may be a label's value, which it keeps.
+	return applied == nil || applied == live || live == nil && applied == false
 }

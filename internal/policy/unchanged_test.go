@@ -1,0 +1,48 @@
+package policy
+
+import (
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/tenantgate/tenantgate/internal/fake"
+)
+
+func namespaceWith(fields string) *unstructured.Unstructured {
+	return fake.Decode[unstructured.Unstructured](`{apiVersion: v1, kind: Namespace, ` + fields + `}`)
+}
+
+func TestUnchanged(t *testing.T) {
+	live := namespaceWith(`metadata: {name: web, labels: {a: b}, finalizers: [one, two]}, status: {phase: Active}`)
+	for applied, want := range map[string]bool{
+		`metadata: {name: web}`: true,
+		`metadata: {name: web, creationTimestamp: null, labels: {a: b, name: web}}, spec: {}, status: {phase: Other}`: true,
+		`metadata: {name: web, finalizers: [one, two]}`:                                                               true,
+		`metadata: {name: web, finalizers: [one]}`:                                                                    false,
+		`metadata: {name: web, labels: {a: c}}`:                                                                       false,
+		`metadata: {name: web, labels: {a: ""}}`:                                                                      false,
+		`metadata: {name: web, labels: {flag: ""}}`:                                                                   false,
+		`metadata: {name: web, labels: {name: other}}`:                                                                false,
+		`metadata: {name: web, labels: b}`:                                                                            false,
+		`metadata: {name: {}}`:                                                                                        false,
+	} {
+		if Unchanged(namespaceWith(applied), live) != want {
+			t.Errorf("%s is unchanged: %t", applied, !want)
+		}
+	}
+}
+
+func TestOnlyRemovesFinalizers(t *testing.T) {
+	old := namespaceWith(`metadata: {name: web, resourceVersion: "1", finalizers: [one, two]}`)
+	for next, want := range map[string]bool{
+		`metadata: {name: web, resourceVersion: "2", finalizers: [two]}`: true,
+		`metadata: {name: web}`:                      true,
+		`metadata: {name: web, finalizers: [three]}`: false,
+		`metadata: {name: web, labels: {a: b}}`:      false,
+		`metadata: {name: web}, spec: {a: b}`:        false,
+	} {
+		if OnlyRemovesFinalizers(old, namespaceWith(next)) != want {
+			t.Errorf("%s only removes finalizers: %t", next, !want)
+		}
+	}
+}
