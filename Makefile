@@ -6,13 +6,22 @@ FUZZTIME ?= 2000x
 # gRPC's debug pages use templates, for whose sake the linker keeps every method: 30 MB of code that never runs.
 export GOFLAGS += -tags=grpcnotrace
 
-.PHONY: build demo test unit e2e e2e-all fuzz bench lint dist image push
+.PHONY: build install demo test unit e2e e2e-all fuzz bench lint dist image push
 
 build:
 	go build -o bin/proxy ./cmd/proxy
 
+PREFIX ?= $(shell go env GOPATH)
+
+install:
+	go build -o '$(PREFIX)/bin/tenantgate' ./cmd/proxy
+	ln -sf tenantgate '$(PREFIX)/bin/kubectl-tenantgate'
+	ln -sf tenantgate '$(PREFIX)/bin/kubectl_complete-tenantgate'
+
 # Built first, because `go run` reports Ctrl-C as a failure.
 demo bench:
+	@echo 'Building tenantgate and getting a control plane. On two cores, the first time takes about 5 minutes with micromamba, and 15 without.'
+	@go run ./e2e/tool all
 	@go build -o bin/$@ ./e2e/$@
 	@bin/$@ $(ARGS)
 
@@ -52,13 +61,20 @@ PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 
 dist:
 	rm -rf dist
+	mkdir -p dist/completion
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w -X main.version=$(VERSION)' -o dist/tenantgate ./cmd/proxy
+	set -e; for shell in bash zsh fish; do dist/tenantgate completion $$shell > dist/completion/tenantgate.$$shell; done
 	set -e; for platform in $(PLATFORMS); do \
 		name=tenantgate_$(VERSION)_$$platform; \
 		CGO_ENABLED=0 GOOS=$${platform%_*} GOARCH=$${platform#*_} \
 			go build -trimpath -ldflags='-s -w -X main.version=$(VERSION)' -o dist/$$name/proxy ./cmd/proxy; \
-		cp LICENSE README.md dist/$$name; \
+		ln dist/$$name/proxy dist/$$name/tenantgate; \
+		ln dist/$$name/proxy dist/$$name/kubectl-tenantgate; \
+		ln dist/$$name/proxy dist/$$name/kubectl_complete-tenantgate; \
+		cp -R LICENSE README.md dist/completion dist/$$name; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done
+	rm -r dist/completion dist/tenantgate
 	$(HELM) package charts/tenantgate --version $(VERSION) --app-version $(VERSION) --destination dist
 	cd dist && shasum -a 256 * > SHA256SUMS

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 	checks "github.com/tenantgate/tenantgate/internal/check"
 	"github.com/tenantgate/tenantgate/internal/mapper"
 )
@@ -38,7 +39,7 @@ func spots(entries []checks.Entry) (described []string) {
 // builtInKinds checks that the table for --offline has all that an API server with no CRD serves.
 func builtInKinds(t *testing.T, s *site) {
 	t.Helper()
-	path := filepath.Join(cluster.Root(), "internal", "check", "builtin.txt")
+	path := filepath.Join(programs.Root(), "internal", "check", "builtin.txt")
 	table, served := sets.New(slices.Collect(strings.Lines(string(got(os.ReadFile(path)))))...), sets.New[string]()
 	_, lists, err := s.Client.Discovery().ServerGroupsAndResources()
 	check(t, err)

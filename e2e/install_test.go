@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 const (
@@ -23,7 +24,7 @@ const (
 // onFixtures runs a test on a file of testdata, and on its namesake in a folder "shared" beside the checkout, if there is one.
 func onFixtures(t *testing.T, name string, test func(t *testing.T, path string)) {
 	t.Parallel()
-	for _, folder := range []string{filepath.Join(cluster.Root(), "e2e", "testdata"), filepath.Join(cluster.Root(), "..", "shared")} {
+	for _, folder := range []string{filepath.Join(programs.Root(), "e2e", "testdata"), filepath.Join(programs.Root(), "..", "shared")} {
 		path := filepath.Join(folder, name)
 		if _, err := os.Stat(path); err == nil || filepath.Base(folder) == "testdata" {
 			t.Run(filepath.Base(folder), func(t *testing.T) {
@@ -34,7 +35,7 @@ func onFixtures(t *testing.T, name string, test func(t *testing.T, path string))
 	}
 }
 
-func example(name string) string { return filepath.Join(cluster.Root(), "examples", name) }
+func example(name string) string { return filepath.Join(programs.Root(), "examples", name) }
 
 func TestInstallUpgradeUninstall(t *testing.T) {
 	t.Parallel()

@@ -24,6 +24,7 @@ import (
 	"testing"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // site is a cluster with tenantgate on it.
@@ -36,7 +37,7 @@ type site struct {
 }
 
 var (
-	tools cluster.Tools
+	tools programs.Tools
 	// cli is our program without the race detector, which makes each of the short commands take seconds.
 	cli    string
 	shared site
@@ -96,11 +97,11 @@ func run(m *testing.M) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	if tools, err = cluster.FindTools(ctx, dir, "-race"); err != nil {
+	if tools, err = programs.FindTools(ctx, dir, "-race"); err != nil {
 		return 0, err
 	}
-	cli = filepath.Join(dir, "cli", "proxy")
-	if err := cluster.Build(ctx, cli); err != nil {
+	cli = filepath.Join(dir, "cli", "tenantgate")
+	if err := programs.Build(ctx, "-o", cli, "./cmd/proxy"); err != nil {
 		return 0, err
 	}
 	clusterIssuer, proxyIssuer = newIssuer(), newIssuer()
@@ -230,5 +231,5 @@ func packaged(t *testing.T, conda, program string) string {
 	if _, err := exec.LookPath("micromamba"); err != nil {
 		skip(t, conda+" comes from conda-forge, and micromamba is not on the PATH")
 	}
-	return got(cluster.FindPackaged(t.Context(), conda, program))
+	return got(programs.FindPackaged(t.Context(), conda, program))
 }

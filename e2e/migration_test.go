@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // leftByCapsule is what Capsule's operator keeps for the tenant @a.
@@ -31,7 +32,7 @@ const leftByCapsule = `
 // manualStep returns the code block of a page that has a text.
 func manualStep(t *testing.T, page, text string) string {
 	t.Helper()
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(got(os.ReadFile(filepath.Join(cluster.Root(), page)))), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(got(os.ReadFile(filepath.Join(programs.Root(), page)))), -1) {
 		if strings.Contains(block[1], text) {
 			return block[1]
 		}
@@ -46,7 +47,7 @@ func (a *actor) shell(script string) output {
 	for name, program := range map[string]string{"kubectl": tools.Kubectl, "helm": tools.Helm, "proxy": cli} {
 		check(a.w, os.Symlink(program, filepath.Join(bin, name)))
 	}
-	return a.run("sh", "-e", fmt.Sprintf("cd %q\n%s", cluster.Root(), script), "PATH="+bin+":"+os.Getenv("PATH"))
+	return a.run("sh", "-e", fmt.Sprintf("cd %q\n%s", programs.Root(), script), "PATH="+bin+":"+os.Getenv("PATH"))
 }
 
 func TestReplacingCapsule(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // All ways to get the program work on a clone outside the checkout. The first two give a proxy that serves with the required flags alone.
@@ -26,14 +27,23 @@ func TestInstalledAndUnpackedProgramsServe(t *testing.T) {
 	}
 	const platform = runtime.GOOS + "_" + runtime.GOARCH
 	const archive = "tenantgate_1.2.3_" + platform
-	run("git", "clone", "--quiet", "file://"+cluster.Root(), source)
-	run("go", "install", "-C", source, "./cmd/proxy")
+	run("git", "clone", "--quiet", "file://"+programs.Root(), source)
+	run("go", "install", "-C", source, "-buildvcs=true", "./cmd/proxy")
+	contains(t, run(filepath.Join(dir, "proxy"), "version"), "commit "+run("git", "-C", source, "rev-parse", "HEAD"))
+	run("make", "-C", source, "install", "PREFIX="+dir)
 	run("make", "-C", source, "dist", "VERSION=1.2.3", "PLATFORMS="+platform, "HELM="+tools.Helm)
 	run("tar", "-xzf", filepath.Join(source, "dist", archive+".tar.gz"), "-C", dir)
 	contains(t, run(tools.Helm, "template", filepath.Join(source, "dist", "tenantgate-1.2.3.tgz"), "--set", "standalone=true"), ":1.2.3")
 	images(t, source, run)
 	check(t, os.RemoveAll(source))
 	contains(t, run(filepath.Join(dir, archive, "proxy"), "version"), "1.2.3")
+	contains(t, run(filepath.Join(dir, archive, "proxy"), "--help"), "proxy [command]")
+	contains(t, run("bash", "-c", "source "+filepath.Join(dir, archive, "completion", "tenantgate.bash")+" && complete -p tenantgate"), "tenantgate")
+	for _, folder := range []string{filepath.Join(dir, "bin"), filepath.Join(dir, archive)} {
+		contains(t, run(filepath.Join(folder, "tenantgate"), "check", "--help"), "tenantgate check")
+		contains(t, run("env", "PATH="+folder, tools.Kubectl, "tenantgate", "explain", "--help"), "kubectl tenantgate explain")
+		contains(t, run("env", "PATH="+folder, tools.Kubectl, "__complete", "tenantgate", "kube"), "kubeconfig")
+	}
 
 	for _, program := range []string{filepath.Join(dir, "proxy"), filepath.Join(dir, archive, "proxy")} {
 		mounts, port := w.site.proxy.Mounts, cluster.FreePort()

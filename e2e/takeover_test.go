@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 const (
@@ -56,7 +57,7 @@ func (w *world) befriend() *actor {
 func oldRelease(t *testing.T) (chart, program string) {
 	t.Helper()
 	dir := t.TempDir()
-	if exec.Command("git", "-C", cluster.Root(), "archive", "--output", dir+"/old.tar", released).Run() != nil {
+	if exec.Command("git", "-C", programs.Root(), "archive", "--output", dir+"/old.tar", released).Run() != nil {
 		skip(t, "this clone does not have the commit "+released)
 	}
 	for _, line := range [][]string{{"tar", "-C", dir, "-xf", dir + "/old.tar"}, {"go", "build", "-C", dir, "-o", "proxy", "./cmd/proxy"}} {

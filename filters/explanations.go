@@ -12,7 +12,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// WithExplanations answers proxy explain about its own caller, in text that tells of no other tenant.
+// WithExplanations answers tenantgate explain about its own caller, in text that tells of no other tenant.
 func WithExplanations(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		d := decisionOf(r)

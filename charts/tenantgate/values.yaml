@@ -1,6 +1,6 @@
-# docs/configuration.md describes every value.
+# docs/configuration.md is made from the comments in this file.
 
-# true where no Capsule operator runs: installs the CRDs, and has the companion look after namespaces.
+# Whether no Capsule operator runs. True installs the CRDs, and has the companion look after namespaces.
 standalone: false
 
 # Where a RoleBinding makes a member: in the namespaces of `tenants`, or in `all`.
@@ -11,51 +11,62 @@ catalog:
   enabled: true
 
 image:
+  # Where you pushed the image.
   repository: tenantgate
   # Defaults to the chart's appVersion.
   tag: ""
+  # As in a container.
   pullPolicy: IfNotPresent
+  # As a pod's imagePullSecrets.
   pullSecrets: []
 
 crds:
-  # With standalone: false leaves the CRDs to someone else, such as a former Capsule.
+  # With `standalone`, false leaves the CRDs to someone else, such as a former Capsule.
   install: true
-  # Beside Capsule: true adds ProxySetting and GlobalProxySettings.
+  # Beside Capsule, true adds ProxySetting and GlobalProxySettings.
   settings: false
 
 configuration:
+  # The CapsuleConfiguration to read.
   name: default
-  # With standalone: whether the chart makes the CapsuleConfiguration, from the two values below.
+  # With `standalone`, whether the chart makes it, from the two values below.
   create: true
+  # Its annotations.
   annotations: {}
+  # Its spec.
   spec: {}
 
-# Administrators, to the proxy and to the webhook.
+# Users who are administrators, to the proxy and to the webhook.
 ignoredUsers: []
+# Groups of such users.
 ignoredGroups: []
 
 nodes:
-  # reject or strip
+  # What becomes of a change to a protected key: `reject` or `strip`.
   metadataAction: reject
+  # Protects the keys in the kubernetes.io and k8s.io domains.
   protectKubernetesKeys: true
+  # Lets tenants taint, cordon and delete nodes that are in several pools.
   allowSharedChanges: false
 
 namespaces:
+  # Keeps tenant users from changing a namespace's Pod Security labels, platform keys, owner references and finalizers.
   protectSecurity: true
   deleteWithTenant:
     # Groups that may delete a protected namespace directly.
     exemptGroups: []
-    # Beside Capsule: its controller, which deletes a Tenant's namespaces itself.
+    # Beside Capsule, its controller, which deletes a Tenant's namespaces itself.
     capsuleController: system:serviceaccount:capsule-system:capsule
 
 guards:
+  # A policy that every webhook has a namespaceSelector. Its action is Deny, Warn or Audit.
   webhookSelectors:
     enabled: false
-    # Deny, Warn or Audit
     action: Deny
     exemptNames: []
     exemptUsers: []
     exemptGroups: []
+  # A policy that every PriorityClass lies between min and max, and is not the global default.
   priorityClasses:
     enabled: false
     action: Deny
@@ -66,121 +77,159 @@ guards:
     exemptGroups: []
 
 certificates:
-  # generated, certManager or existing
+  # Where they come from: `generated`, `certManager` or `existing`.
   source: generated
   # More DNS names and IP addresses at which tenants reach the proxy.
   extraNames: []
-  # The groups that may read the published URL and CA, as `proxy kubeconfig` does.
+  # The groups that may read the published URL and CA, as `tenantgate kubeconfig` does.
   readers: ["system:authenticated"]
   certManager:
-    # An issuer for the proxy's certificate, which then holds extraNames alone. Empty: a CA of the chart's own.
+    # An issuer for the proxy's certificate, which then holds extraNames alone. Defaults to a CA of the chart's own.
     issuerRef: {}
   existing:
+    # The TLS Secret of the proxy.
     proxySecret: ""
+    # That of the companion.
     webhookSecret: ""
     # The PEM of the CAs behind the two.
     caBundle: ""
 
 proxy:
+  # How many pods run.
   replicas: 2
-  # The URL that `proxy kubeconfig` writes. Defaults to the Ingress's, or else the Service's.
+  # The URL that `tenantgate kubeconfig` writes. Defaults to the Ingress's, or else the Service's.
   externalURL: ""
-  # What clients trust at that URL: the PEM of some CAs, or "system" for their own. Defaults to our CA,
-  # or to "system" where something else ends TLS.
+  # What clients trust at that URL: the PEM of some CAs, or `system` for their own. Defaults to our CA,
+  # or to `system` where something else ends TLS.
   externalCA: ""
-  # false serves plain HTTP, behind an ingress that ends TLS.
+  # False serves plain HTTP, behind an ingress that ends TLS.
   tls: true
   # The PEM of the CAs to accept client certificates from. Defaults to the cluster's.
   clientCA: ""
-  # The jwt list of an AuthenticationConfiguration.
+  # OIDC issuers to verify in the proxy, as the jwt list of an AuthenticationConfiguration.
   oidc: []
+  # The peers that may forward a client's certificate and address.
   trustedProxyCIDRs: []
+  # Patterns of the origins that browsers may call from, as on kube-apiserver.
   corsAllowedOrigins: []
+  # More flags for `tenantgate serve`.
   extraArgs: []
+  # The proxy's Service.
   service:
     type: ClusterIP
     clusterIP: ""
     port: 443
     nodePort: 0
     annotations: {}
+  # An Ingress for it.
   ingress:
     enabled: false
     className: ""
     host: ""
     tlsSecret: ""
     annotations: {}
+  # A HorizontalPodAutoscaler on CPU, as a share of the CPU request. Raise that request with it.
   autoscaling:
     enabled: false
     maxReplicas: 6
     cpuUtilization: 80
+  # The proxy sheds load to stay under its memory limit. Large lists wait on disk for slow clients.
   resources:
-    # Large lists wait on disk for slow clients.
     requests: {cpu: 100m, memory: 128Mi, ephemeral-storage: 1280Mi}
     limits: {memory: 1Gi}
+  # Annotations for the pods.
   podAnnotations: {}
+  # As in a pod.
   priorityClassName: ""
+  # As in a pod.
   nodeSelector: {}
+  # As in a pod.
   tolerations: []
+  # As in a pod. Replicas spread across nodes without it.
   affinity: {}
-  # Merged over ours, which name no user or group so that OpenShift can assign them.
+  # Merged over ours, which meets Pod Security's restricted level, and names no user or group so that OpenShift can assign them.
   podSecurityContext: {}
+  # The container's, merged in the same way.
   securityContext: {}
+  # More environment variables, as in a container.
   extraEnv: []
+  # More volumes, as in a pod.
   extraVolumes: []
+  # Where to mount them, as in a container.
   extraVolumeMounts: []
 
 webhook:
+  # False leaves out the companion. That does not go with `standalone`.
   enabled: true
+  # How many pods run.
   replicas: 2
-  # Where the API server reaches the companion, if not through its Service: https://host:port
+  # Where the API server reaches the companion, if not through its Service, as `https://HOST:PORT`.
   url: ""
-  # The pods' ports. A private GKE cluster lets the API server reach 10250.
+  # The pods' port. A private GKE cluster lets the API server reach 10250.
   port: 9443
+  # Their port for metrics and probes.
   metricsPort: 8080
-  # true where the API server cannot reach the pods' network.
+  # True is for where the API server cannot reach the pods' network.
   hostNetwork: false
-  # false leaves out the backstop for nodes, where the platform allows no webhook on them.
+  # False leaves out the backstop for nodes, where the platform allows no webhook on them.
   nodes: true
-  # What a cordon stops, as a list of {apiGroups, resources}, where the platform allows no wildcard. Empty: everything.
+  # What a cordon stops, as a list of apiGroups and resources, where the platform allows no wildcard. Defaults to everything.
   cordonRules: []
+  # More flags for `tenantgate webhook`.
   extraArgs: []
+  # As in a container.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
+  # Annotations for the pods.
   podAnnotations: {}
+  # As in a pod.
   priorityClassName: ""
+  # As in a pod.
   nodeSelector: {}
+  # As in a pod.
   tolerations: []
+  # As in a pod. Replicas spread across nodes without it.
   affinity: {}
-  # Merged over ours, which name no user or group so that OpenShift can assign them.
+  # Merged over ours, which meets Pod Security's restricted level, and names no user or group so that OpenShift can assign them.
   podSecurityContext: {}
+  # The container's, merged in the same way.
   securityContext: {}
+  # More environment variables, as in a container.
   extraEnv: []
+  # More volumes, as in a pod.
   extraVolumes: []
+  # Where to mount them, as in a container.
   extraVolumeMounts: []
 
 flowControl:
   # A priority level at the API server for the two servers' own calls.
   enabled: true
+  # Its nominalConcurrencyShares.
   shares: 30
   tenants:
     # Groups whose requests get a priority level of their own, through the proxy or not.
     groups: []
+    # Its nominalConcurrencyShares.
     shares: 50
 
 podDisruptionBudget:
+  # Has at most one replica of each server evicted at a time.
   enabled: true
 
+# Who may reach the proxy's, the webhook's and the metrics port, as lists of NetworkPolicyPeer. An empty one admits anyone.
 networkPolicy:
   enabled: false
-  # Lists of NetworkPolicyPeer for each port. An empty one admits anyone.
   proxyFrom: []
   webhookFrom: []
   metricsFrom: []
 
 monitoring:
+  # A ServiceMonitor, for the Prometheus operator.
   serviceMonitor: false
+  # A PrometheusRule with our alerts.
   alerts: false
+  # A ConfigMap with a Grafana dashboard.
   dashboard: false
   # Labels by which the Prometheus operator finds the first two.
   labels: {}

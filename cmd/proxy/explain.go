@@ -47,8 +47,6 @@ func (f *userFlags) user() (user.Info, error) {
 	return &user.DefaultInfo{Name: f.name, Groups: groups}, nil
 }
 
-const explainUsage = "explain [--as USER [--as-group GROUP]] [VERB RESOURCE[/NAME]] | --tenant NAME"
-
 type explainFlags struct {
 	kubeconfigFlags
 	userFlags
@@ -61,10 +59,11 @@ type explainFlags struct {
 func newExplainCommand() *cobra.Command {
 	f := &explainFlags{}
 	command := &cobra.Command{
-		Use: explainUsage, Short: "Say what a user sees through the proxy and why, or who has access to a tenant",
+		Use: "explain [--as USER [--as-group GROUP]] [VERB RESOURCE[/NAME]] | --tenant NAME", DisableFlagsInUseLine: true,
+		Short: "Say what a user sees through the proxy and why, or who has access to a tenant",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			f.modeGiven = command.Flags().Changed("standalone")
-			text, err := f.run(command.Context(), arguments)
+			text, err := f.run(command.Context(), arguments, command.UseLine())
 			if err == nil {
 				_, err = fmt.Fprint(command.OutOrStdout(), text)
 			}
@@ -82,10 +81,10 @@ func newExplainCommand() *cobra.Command {
 	return command
 }
 
-func (f *explainFlags) run(ctx context.Context, arguments []string) (string, error) {
+func (f *explainFlags) run(ctx context.Context, arguments []string, usage string) (string, error) {
 	who, err := f.user()
 	if err != nil || len(arguments) != 0 && len(arguments) != 2 || f.tenant != "" && (who != nil || len(arguments) > 0) {
-		return "", errors.Join(err, errors.New("usage: proxy "+explainUsage))
+		return "", errors.Join(err, errors.New("usage: "+usage))
 	}
 	if len(arguments) > 0 {
 		f.question.Verb = arguments[0]

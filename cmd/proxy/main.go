@@ -7,16 +7,12 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
+	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 )
-
-// version is set by release builds.
-var version string
 
 // exitError ends the program with a code other than 1. One with no cause has already said why.
 type exitError struct {
@@ -34,35 +30,33 @@ func run() int {
 	// A second signal ends the program at once.
 	context.AfterFunc(ctx, stop)
 
-	err := newRootCommand().ExecuteContext(ctx)
+	program := filepath.Base(os.Args[0])
+	root := newRootCommand(program)
+	// kubectl completes a plugin's arguments by running a program of this name.
+	if strings.HasPrefix(program, "kubectl_complete-") {
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
+	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}
 	exit := exitError{code: 1, cause: err}
 	errors.As(err, &exit)
 	if exit.cause != nil {
-		fmt.Fprintln(os.Stderr, "proxy:", strings.Join(strings.Fields(exit.cause.Error()), " "))
+		fmt.Fprintln(os.Stderr, root.DisplayName()+":", strings.Join(strings.Fields(exit.cause.Error()), " "))
 	}
 	return exit.code
 }
 
-func newRootCommand() *cobra.Command {
+// newRootCommand goes by the name that the program was called by.
+func newRootCommand(program string) *cobra.Command {
 	root := &cobra.Command{
-		Use:           "proxy",
+		Use:           program,
 		Short:         "tenantgate shows each tenant their part of a shared Kubernetes cluster",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: strings.Replace(program, "kubectl-", "kubectl ", 1)},
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newServeCommand(), newWebhookCommand(), newKubeconfigCommand(), newCheckCommand(), newExplainCommand(), newSelfTestCommand(), &cobra.Command{
-		Use: "version", Short: "Print the build", Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			built := version
-			if info, ok := debug.ReadBuildInfo(); ok && built == "" {
-				built = info.Main.Version
-			}
-			_, err := fmt.Fprintln(command.OutOrStdout(), "tenantgate", built, runtime.Version(), runtime.GOOS+"/"+runtime.GOARCH)
-			return err
-		},
-	})
+	root.AddCommand(newServeCommand(), newWebhookCommand(), newKubeconfigCommand(), newCheckCommand(), newExplainCommand(), newSelfTestCommand(), newVersionCommand())
 	return root
 }

@@ -55,7 +55,7 @@ func newServeCommand() *cobra.Command {
 	flags.StringSliceVar(&f.trustedProxies, "trusted-proxy-cidrs", nil, "The peers that may forward a client's certificate and address.")
 	flags.StringVar(&logins.CertificateHeader, "xfcc-header-name", "X-Forwarded-Client-Cert", "The header in which those peers forward it.")
 	flags.StringSliceVar(&f.proxy.IgnoredImpersonationGroups, "ignored-impersonation-group", nil, "Groups to leave out when impersonating, by exact name.")
-	flags.StringVar(&f.groupPattern, "impersonation-group-regexp", "", "Impersonate only the groups that match.")
+	flags.StringVar(&f.groupPattern, "impersonation-group-regexp", "", "Impersonate only the groups that match. Tenancy still counts all of them.")
 
 	groups.group("Protection").StringVar(&f.nodeAction, "node-metadata-action", "reject", "What to do with a change to a protected node key: reject or strip.")
 	f.limitNames = f.addLimitFlags(groups.group("Limit"))

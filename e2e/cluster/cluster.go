@@ -5,6 +5,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -17,11 +18,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // Cluster is a running control plane.
 type Cluster struct {
-	Tools
+	programs.Tools
 	CA     *Authority
 	Tokens *Tokens
 	// Admin is in system:masters.
@@ -40,7 +43,7 @@ type Cluster struct {
 }
 
 // Start runs etcd and the API server, with more flags for the latter.
-func Start(ctx context.Context, tools Tools, flags ...string) (*Cluster, error) {
+func Start(ctx context.Context, tools programs.Tools, flags ...string) (*Cluster, error) {
 	c := &Cluster{Tools: tools, CA: NewAuthority("cluster"), Tokens: &Tokens{}, Chart: Chart(), WebhookPort: FreePort()}
 	if err := c.start(ctx, flags); err != nil {
 		c.Close()
@@ -56,9 +59,9 @@ func StartFresh(ctx context.Context) (*Cluster, error) {
 		return nil, err
 	}
 	var c *Cluster
-	tools, err := FindTools(ctx, bin)
+	tools, err := programs.FindTools(ctx, bin)
 	if err == nil {
-		say("Starting a control plane on loopback. This takes about 15 seconds.")
+		fmt.Fprintln(os.Stderr, "Starting a control plane on loopback. This takes about 15 seconds.")
 		c, err = Start(ctx, tools)
 	}
 	if err != nil {

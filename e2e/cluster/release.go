@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/cert"
+
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // Release is the name and the namespace of the Helm release.
@@ -31,7 +33,7 @@ const (
 )
 
 // Chart returns the chart's folder.
-func Chart() string { return filepath.Join(Root(), "charts", "tenantgate") }
+func Chart() string { return filepath.Join(programs.Root(), "charts", "tenantgate") }
 
 // Run runs a client program as the administrator.
 func (c *Cluster) Run(ctx context.Context, program string, arguments ...string) (string, error) {

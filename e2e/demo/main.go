@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 // stop is one command of the tour.
@@ -35,9 +36,13 @@ var tour = []stop{
 	{"Ann may label her own node, but not with a protected key.", "ann", "label node node-1 disk=ssd", false},
 	{"", "ann", "label node node-1 billing=free --overwrite", true},
 	{"", "ann", "label node node-1 pool=lab --overwrite", true},
-	{"A namespace that she creates joins her tenant, and works at once.", "ann", "create namespace shop-test", false},
+	{"Ben has not been given that right. The refusal says what to ask for.", "ben", "label node node-3 disk=ssd", true},
+	{"A namespace that Ann creates joins her tenant, and works at once.", "ann", "create namespace shop-test", false},
 	{"", "ann", "create configmap settings --namespace shop-test", false},
 	{"", "ann", "get configmaps --all-namespaces", false},
+	{"Max is a developer in shop. He works in its namespaces, but makes none.", "max", "get namespaces", false},
+	{"", "max", "get configmaps --all-namespaces", false},
+	{"", "max", "create namespace shop-max", true},
 	{"The administrator sees all.", "admin", "get tenants", false},
 }
 
@@ -75,7 +80,7 @@ func run(ctx context.Context, once bool) error {
 	}
 	if !once {
 		fmt.Printf("\nTry it from another terminal. Ctrl-C here removes everything.\n\n  export PATH=%s:%s:$PATH\n", filepath.Dir(c.Kubectl), filepath.Dir(c.Proxy))
-		for _, login := range []string{"ann", "ben", "admin"} {
+		for _, login := range []string{"ann", "ben", "max", "admin"} {
 			fmt.Printf("  kubectl --kubeconfig %s get nodes\n", c.Path(login+".kubeconfig"))
 		}
 		<-ctx.Done()
@@ -91,7 +96,7 @@ func setUp(ctx context.Context, c *cluster.Cluster) error {
 	if err = errors.Join(err, c.StartControllers()); err != nil {
 		return err
 	}
-	if _, err := c.Run(ctx, c.Kubectl, "apply", "--filename", filepath.Join(cluster.Root(), "examples", "demo")); err != nil {
+	if _, err := c.Run(ctx, c.Kubectl, "apply", "--filename", filepath.Join(programs.Root(), "examples", "demo")); err != nil {
 		return err
 	}
 	proxy, err := c.StartServer(ctx, cluster.Proxy)
@@ -102,6 +107,7 @@ func setUp(ctx context.Context, c *cluster.Cluster) error {
 	direct := c.WriteKubeconfig("ann-direct.kubeconfig", ann, "")
 	c.WriteKubeconfig("ann.kubeconfig", proxy.ConfigFor(ann), "")
 	c.WriteKubeconfig("ben.kubeconfig", proxy.ConfigFor(ben), "")
+	c.WriteKubeconfig("max.kubeconfig", proxy.ConfigFor(c.ConfigFor(c.Admin.Host, c.CA.Issue("max"))), "")
 	return wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		may := func(what string) bool {
 			return c.Command(ctx, direct, c.Kubectl, strings.Fields("auth can-i create "+what)...).Run() == nil

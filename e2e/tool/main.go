@@ -1,4 +1,4 @@
-// Command tool prints the path of one of the control plane's programs, getting it first if need be.
+// Command tool gets the control plane's programs, for the Makefile.
 package main
 
 import (
@@ -7,14 +7,21 @@ import (
 	"log"
 	"os"
 
-	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/e2e/programs"
 )
 
 func main() {
+	log.SetFlags(0)
 	if len(os.Args) != 2 {
-		log.Fatal("usage: tool NAME")
+		log.Fatal("usage: tool NAME prints the path of one program. tool all gets them all, and meanwhile builds bin/proxy")
 	}
-	path, err := cluster.FindTool(context.Background(), os.Args[1])
+	if os.Args[1] == "all" {
+		if _, err := programs.FindTools(context.Background(), "bin"); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	path, err := programs.FindTool(context.Background(), os.Args[1])
 	if err != nil {
 		log.Fatal(err)
 	}

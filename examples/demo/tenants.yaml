@@ -1,4 +1,4 @@
-# Ann owns "shop" by name, and may edit its nodes. Ben owns "lab" through a group.
+# Ann owns "shop" by name, and may edit its nodes. Max develops there. Ben owns "lab" through a group.
 apiVersion: capsule.clastix.io/v1beta2
 kind: Tenant
 metadata:
@@ -11,6 +11,9 @@ spec:
       name: ann
       proxySettings:
         - {kind: Nodes, operations: [List, Update]}
+  additionalRoleBindings:
+    - clusterRoleName: edit
+      subjects: [{kind: User, name: max}]
   nodeSelector: {pool: shop}
   namespaceOptions: {quota: 5}
 ---

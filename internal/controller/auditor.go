@@ -33,7 +33,7 @@ const (
 
 var auditedKinds = []string{"Tenant", "TenantOwner", "CapsuleConfiguration", "ProxySetting", "GlobalProxySettings"}
 
-// Auditor checks our own rules as they change, as `proxy check` does. Only the leader runs it.
+// Auditor checks our own rules as they change, as `tenantgate check` does. Only the leader runs it.
 type Auditor struct {
 	clients  access.Clients
 	store    *access.Store

@@ -1,4 +1,4 @@
-// Package probe is how `proxy check` and `helm test` find out that the API server reaches a webhook of ours, and how it answers them.
+// Package probe is how `tenantgate check` and `helm test` find out that the API server reaches a webhook of ours, and how it answers them.
 package probe
 
 import (

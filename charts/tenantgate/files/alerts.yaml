@@ -28,4 +28,4 @@ groups:
         expr: max by (kind) (tenantgate_rule_findings{kind!="ProxySetting"}) > 0
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "A tenancy rule cannot work. Run proxy check to see which."}
+        annotations: {summary: "A tenancy rule cannot work. Run tenantgate check to see which."}

@@ -27,7 +27,7 @@ metadata:
 {{- end }}
 
 {{/*
-All our webhook configurations, policies and bindings, as JSON. The chart records them, so that `proxy check` can tell
+All our webhook configurations, policies and bindings, as JSON. The chart records them, so that `tenantgate check` can tell
 when one has been deleted or changed. The CA is left out, since it differs between renders.
 */}}
 {{- define "tenantgate.admissionObjects" -}}

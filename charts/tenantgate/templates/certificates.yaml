@@ -70,7 +70,7 @@ spec:
 {{- end }}
 {{- end }}
 ---
-# For clients inside the cluster, and for `proxy kubeconfig`. With cert-manager, the proxy adds the CA.
+# For clients inside the cluster, and for `tenantgate kubeconfig`. With cert-manager, the proxy adds the CA.
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "tenantgate.metadata" (list $ (printf "%s-ca" $name)) | nindent 2 }}

@@ -35,7 +35,7 @@ annotations:
 {{- $administrator := include "tenantgate.cel.administrator" . }}
 {{- $outsider := printf "!%s && !(%s)" $system (include "tenantgate.cel.companion" .) }}
 {{- $guarded := include "tenantgate.cel.inGroups" (list "system:tenantgate:update-nodes" "system:tenantgate:delete-nodes" "system:tenantgate:trial") }}
-{{- /* proxy check asks whether each webhook answers. */}}
+{{- /* tenantgate check asks whether each webhook answers. */}}
 {{- $probe := "has(request.name) && request.name == 'tenantgate-check' && request.dryRun" }}
 {{- $platform := include "tenantgate.cel.platform" . }}
 {{- $spared := printf "(request.userInfo.username.startsWith('system:serviceaccount:') || %s || %s)" $platform $guarded }}

@@ -1,8 +1,10 @@
-package cluster
+// Package programs gets the programs that a test cluster is made of. It imports nothing that takes long to compile.
+package programs
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,21 +53,17 @@ var knownTools = []tool{
 	{"helm", "4.3.2", "kubernetes-helm=4.2.0", "helm", "helm.sh/helm/v4/cmd/helm", "2 minutes"},
 }
 
-// FindTools gets all the programs, and builds the proxy into dir.
-func FindTools(ctx context.Context, dir string, buildFlags ...string) (tools Tools, err error) {
+// FindTools gets all the programs, and meanwhile builds the proxy into dir.
+func FindTools(ctx context.Context, dir string, buildFlags ...string) (Tools, error) {
+	built, proxy := make(chan error), filepath.Join(dir, "proxy")
+	go func() { built <- Build(ctx, append(buildFlags, "-o", proxy, "./cmd/proxy")...) }()
+	tools, err := Tools{Proxy: proxy}, error(nil)
 	for i, path := range []*string{&tools.Etcd, &tools.APIServer, &tools.ControllerManager, &tools.Kubectl, &tools.Helm} {
 		if *path, err = FindTool(ctx, knownTools[i].name); err != nil {
-			return tools, err
+			break
 		}
 	}
-	tools.Proxy = filepath.Join(dir, "proxy")
-	say("Building tenantgate. The first time, this takes about 2 minutes.")
-	return tools, Build(ctx, tools.Proxy, buildFlags...)
-}
-
-// Build builds our program.
-func Build(ctx context.Context, path string, flags ...string) error {
-	return runIn(ctx, Root(), "go", append(append([]string{"build", "-o", path}, flags...), "./cmd/proxy")...)
+	return tools, errors.Join(err, <-built)
 }
 
 // FindTool takes a program from KUBEBUILDER_ASSETS, else from conda-forge, else builds it once into
@@ -115,18 +113,19 @@ func (t tool) find(ctx context.Context) (string, error) {
 	parts := strings.Split(pinnedKubernetes, ".")
 	flags := fmt.Sprintf("-ldflags=%sVersion=v%s %sMajor=%s %sMinor=%s", stamp, pinnedKubernetes, stamp, parts[0], stamp, parts[1])
 	// The rename keeps an interrupted build from passing for a finished one.
-	err = runIn(ctx, filepath.Join(Root(), "e2e", "pins", t.pin), "go", "build", flags, "-o", path+".part", t.source)
+	err = buildIn(ctx, filepath.Join(Root(), "e2e", "pins", t.pin), t.name, flags, "-o", path+".part", t.source)
 	return path, cmp.Or(err, os.Rename(path+".part", path))
 }
 
-// FindPackaged installs a conda-forge package once into the user's cache, and returns one of its programs.
+// FindPackaged installs conda-forge packages, separated by commas, once into the user's cache, and returns one of their programs.
 func FindPackaged(ctx context.Context, conda, program string) (string, error) {
 	cache, err := cacheDir()
 	prefix := filepath.Join(cache, strings.ReplaceAll(conda, "=", "-"))
 	path := filepath.Join(prefix, "bin", program)
 	if err == nil && !exists(path) {
 		say("Installing %s from conda-forge. This takes some seconds.", conda)
-		err = runIn(ctx, "", "micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge", conda)
+		install := []string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}
+		err = run(exec.CommandContext(ctx, "micromamba", append(install, strings.Split(conda, ",")...)...), &transcript{})
 	}
 	return path, err
 }
@@ -139,15 +138,4 @@ func cacheDir() (string, error) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-func say(format string, arguments ...any) { fmt.Fprintf(os.Stderr, format+"\n", arguments...) }
-
-func runIn(ctx context.Context, dir, program string, arguments ...string) error {
-	command := exec.CommandContext(ctx, program, arguments...)
-	command.Dir = dir
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", command, err, output)
-	}
-	return nil
 }
