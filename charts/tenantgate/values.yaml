@@ -17,7 +17,7 @@ image:
   tag: ""
   # As in a container.
   pullPolicy: IfNotPresent
-  # As a pod's imagePullSecrets.
+  # The names of Secrets for a private registry.
   pullSecrets: []
 
 crds:
