@@ -38,7 +38,7 @@ func TestTheManualsCommands(t *testing.T) {
 	shell := func(user, commandLine string) string {
 		command := s.Command(t.Context(), logins[user], "sh", "-c", commandLine)
 		command.Dir = dir
-		command.Env = append(command.Env, "PATH="+strings.Join([]string{filepath.Dir(cli), filepath.Dir(tools.Kubectl), os.Getenv("PATH")}, ":"))
+		command.Env = append(command.Env, "API_SERVER="+s.Admin.Host, "PATH="+strings.Join([]string{filepath.Dir(cli), filepath.Dir(tools.Kubectl), os.Getenv("PATH")}, ":"))
 		output, _ := command.CombinedOutput()
 		return string(output)
 	}
