@@ -39,7 +39,7 @@ func TestOpenTofu(t *testing.T) {
 	run := func(commandLine string) output {
 		return w.ann.run(tofu, "-chdir="+dir+" "+commandLine+" -no-color", "", "KUBE_CONFIG_PATH="+w.ann.kubeconfig(), "CHECKPOINT_DISABLE=1")
 	}
-	run("init -plugin-dir=" + filepath.Join(filepath.Dir(tofu), "..", "lib", "terraform-providers")).succeeds()
+	run("init -plugin-dir=" + filepath.Join(filepath.Dir(tofu), "..", "plugins")).succeeds()
 	run("apply -auto-approve").succeeds("2 added")
 	run("plan -detailed-exitcode").succeeds("No changes")
 
