@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 )
 
@@ -20,7 +21,7 @@ func TestEverybodyAmongTheUsersLeavesOutControllers(t *testing.T) {
 	configuration.Spec.UserGroups = []string{"system:serviceaccounts", "system:authenticated", "system:serviceaccounts:ci"}
 	s.setConfiguration(configuration, nil)
 	s.setTenant("a", &TenantObject{}, nil)
-	s.setNamespace("a-1", map[string]string{TenantLabel: "a"}, true)
+	s.setNamespace("a-1", &metav1.ObjectMeta{Labels: map[string]string{TenantLabel: "a"}})
 	for caller, want := range map[string]bool{
 		"ann": true, "system:serviceaccount:a-1:x system:serviceaccounts": true, "system:serviceaccount:ci:x system:serviceaccounts:ci": true,
 		"system:serviceaccount:labeller:x system:serviceaccounts": false, "system:ovn-node:n": false, "eks:node-manager": false,
