@@ -117,7 +117,7 @@ func TestPersistentVolumes(t *testing.T) {
 func TestNodeEvents(t *testing.T) {
 	w := newWorld(t)
 	record := func(name, kind, about string) {
-		w.apply(fmt.Sprintf(`{kind: Event, metadata: {namespace: default, name: %q}, involvedObject: {kind: %s, name: %q, uid: %[3]q}, reason: Tested, message: "about-%[1]s"}`, name, kind, about))
+		w.apply(fmt.Sprintf(`{kind: Event, metadata: {namespace: default, name: %q}, involvedObject: {apiVersion: v1, kind: %s, name: %q, uid: %[3]q}, reason: Tested, message: "about-%[1]s"}`, name, kind, about))
 	}
 	record("@own", "Node", "@n-a")
 	record("@others", "Node", "@n-b")

@@ -158,7 +158,8 @@ func TestANamespaceThatDoesNotExist(t *testing.T) {
 	const teardown = "delete --ignore-not-found -n @a-2 configmap/c namespace/@a-2"
 	w.ann.kubectl(teardown).succeeds(`configmap "c" deleted`, `namespace "@a-2" deleted`)
 	for _, who := range []*actor{w.ann, w.user("@max")} {
-		becomes(t, promise, "a second teardown", func() string { return who.kubectl(teardown).text }, "")
+		becomes(t, promise, "a second teardown", func() int { return who.kubectl(teardown).code }, 0)
+		lacks(t, who.kubectl(teardown).succeeds(), "deleted")
 		who.create(`{kind: ConfigMap, metadata: {namespace: "@a-2", name: c}}`).fails(404, `namespaces "@a-2" not found`)
 		who.kubectl("delete --ignore-not-found namespace/@b-1").exits(1, "Forbidden")
 	}

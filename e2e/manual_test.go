@@ -35,10 +35,11 @@ func TestTheManualsCommands(t *testing.T) {
 		logins[user] = s.WriteKubeconfig(user+".kubeconfig", s.proxy.ConfigFor(s.ConfigFor(s.Admin.Host, s.CA.Issue(user, groups...))), "")
 	}
 	dir := t.TempDir()
+	check(t, os.Symlink(s.WriteKubeconfig("direct.kubeconfig", s.ConfigFor(s.Admin.Host, s.CA.Issue("ann")), ""), filepath.Join(dir, "without-proxy")))
 	shell := func(user, commandLine string) string {
 		command := s.Command(t.Context(), logins[user], "sh", "-c", commandLine)
 		command.Dir = dir
-		command.Env = append(command.Env, "API_SERVER="+s.Admin.Host, "PATH="+strings.Join([]string{filepath.Dir(cli), filepath.Dir(tools.Kubectl), os.Getenv("PATH")}, ":"))
+		command.Env = append(command.Env, "PATH="+strings.Join([]string{filepath.Dir(cli), filepath.Dir(tools.Kubectl), os.Getenv("PATH")}, ":"))
 		output, _ := command.CombinedOutput()
 		return string(output)
 	}

@@ -52,8 +52,8 @@ func TestOwnRBACDoesNotWidenATenantUser(t *testing.T) {
 			nodes + "//", "/" + nodes, "/api//v1/nodes", "/api/v1//nodes", "/api/v1/./nodes", nodes + "/@n-a/../@n-b", nodes + "/@n-a/..", "/apis//v1/nodes",
 			namespaces + "/@a-1/../../nodes", nodes + "/@n-a%2F..%2F@n-b", nodes + "?watch=yes&limit=x&" + second, "/api/v1/watch",
 		},
-		"403": {"/api/v1/Nodes", "/api/v1/proxy/nodes"},
-		"404": {namespaces + "/@a-1/nodes", nodes + "/@n-b/", nodes + "/@n-b?watch=1", nodes + "/@n-b/status/"},
+		"403": {"/api/v1/proxy/nodes"},
+		"404": {"/api/v1/Nodes", namespaces + "/@a-1/nodes", nodes + "/@n-b/", nodes + "/@n-b?watch=1", nodes + "/@n-b/status/"},
 	} {
 		for _, path := range paths {
 			answer := w.ann.get(path)
