@@ -13,7 +13,7 @@ func TestExplain(t *testing.T) {
 	explain := func(arguments string) output { return w.admin.proxyCommand("explain " + arguments) }
 	overview := explain("--as @ann").succeeds("a tenant user", `@a: owned as User @ann, by Tenant "@a" spec.owners[0]`, `@a-2: by Tenant "@a"`,
 		"@b-1: by the subjects of RoleBinding @b-1/view-@ann", `@n-a: by Tenant "@a" spec.nodeSelector`,
-		`nodes: Update [pool=@a], by Tenant "@a" spec.owners[0].proxySettings`, "customresourcedefinitions")
+		`nodes: Update [pool=@a], by Tenant "@a" spec.owners[0].proxySettings`, "customresourcedefinitions", "events and leases")
 	lacks(t, overview, "@n-b", "@free")
 	lacks(t, w.ben.proxyCommand("explain").succeeds(`@n-b: by Tenant "@b"`), "@a")
 	explain("--as @x --as-group platform").succeeds(`an administrator by CapsuleConfiguration "default" spec.administrators`)
@@ -47,6 +47,12 @@ func TestExplain(t *testing.T) {
 	}
 	w.ann.kubectl("auth can-i patch ns/kube-system").exits(1, "no")
 	w.ann.kubectl("auth can-i patch ns/@a-1").succeeds("yes")
+	w.ben.kubectl("auth can-i create ns").exits(1, "quota of 1")
+	w.ann.kubectl("auth can-i create ns").succeeds("yes")
+	const exec = "auth can-i create pods --subresource=exec -n @a-1"
+	w.ann.kubectl(exec).succeeds("yes")
+	w.editTenant("@a", `{spec: {cordoned: true}}`)
+	becomes(t, promise, "exec in a cordoned tenant", func() int { return w.ann.kubectl(exec).code }, 1)
 	w.ann.direct().proxyCommand("explain get nodes").exits(1, "--as USER")
 	explain("--as @ann get").exits(1, "usage")
 	explain("--as @ann get nonsense").exits(1, `does not serve "nonsense"`)

@@ -155,9 +155,11 @@ func TestANamespaceThatDoesNotExist(t *testing.T) {
 
 	w.configMap("@a-2/c")
 	w.bind("@a-1", "edit", "@max")
+	w.bind("@a-2", "edit", "system:serviceaccount:@a-1:ci")
+	ci := w.account("@a-1", "ci")
 	const teardown = "delete --ignore-not-found -n @a-2 configmap/c namespace/@a-2"
 	w.ann.kubectl(teardown).succeeds(`configmap "c" deleted`, `namespace "@a-2" deleted`)
-	for _, who := range []*actor{w.ann, w.user("@max")} {
+	for _, who := range []*actor{w.ann, w.user("@max"), ci} {
 		becomes(t, promise, "a second teardown", func() int { return who.kubectl(teardown).code }, 0)
 		lacks(t, who.kubectl(teardown).succeeds(), "deleted")
 		who.create(`{kind: ConfigMap, metadata: {namespace: "@a-2", name: c}}`).fails(404, `namespaces "@a-2" not found`)

@@ -1,6 +1,12 @@
 package e2e
 
-import "testing"
+import (
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"testing"
+	"time"
+)
 
 func TestOwnersRemoveFinalizersInATerminatingNamespace(t *testing.T) {
 	w := newWorld(t)
@@ -44,4 +50,50 @@ func TestOwnersRemoveFinalizersInATerminatingNamespace(t *testing.T) {
 	watch.expect("DELETED @a-2/stuck")
 	w.ann.run(tools.Kubectl, "edit secret stuck -n @a-2", "", "KUBE_EDITOR=sed -i.old /example.com/d").succeeds("edited")
 	w.ann.comesToSee(patience, namespaces, "@a-1")
+}
+
+func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
+	w := newWorld(t)
+	const stuck = namespaces + "/@a-2/secrets/stuck"
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one]}}`)
+	w.ann.remove(namespaces + "/@a-2").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
+	var pending []func() int
+	for _, path := range []string{stuck, annsNode} {
+		equal(t, path, w.ann.patchSlowly(path)(), 200)
+		pending = append(pending, w.ann.patchSlowly(path))
+	}
+	w.editTenant("@a", `{spec: {owners: [{kind: User, name: "@sam"}]}}`)
+	time.Sleep(promise)
+	for _, finish := range pending {
+		equal(t, "once she is no owner", finish(), 403)
+	}
+	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
+}
+
+// patchSlowly starts an empty patch of a stated length, and returns once the proxy waits for its body.
+func (a *actor) patchSlowly(path string) (finish func() (code int)) {
+	reading, codes := make(chan struct{}), make(chan int, 1)
+	ctx := httptrace.WithClientTrace(a.w.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(reading) }})
+	body, sender := io.Pipe()
+	request := got(http.NewRequestWithContext(ctx, http.MethodPatch, a.config.Host+a.w.real(path), body))
+	request.ContentLength = 2
+	a.addHeaders(request, []string{mergePatch, "Expect: 100-continue"})
+	go func() {
+		defer close(codes)
+		if response, err := a.client.Do(request); err == nil {
+			codes <- response.StatusCode
+			_ = response.Body.Close()
+		}
+	}()
+	select {
+	case <-reading:
+	case code := <-codes:
+		a.w.Fatalf("%s got %d before its body", path, code)
+	}
+	return func() int {
+		_, _ = io.WriteString(sender, "{}")
+		_ = sender.Close()
+		return <-codes
+	}
 }

@@ -67,6 +67,22 @@ for event in watch.Watch().stream(client.CoreV1Api().list_config_map_for_all_nam
 	equal(t, "after a move", next(), "DELETED @a-1 first")
 }
 
+func TestSternFollowsAllNamespaces(t *testing.T) {
+	stern, w := packaged(t, "stern=1.34.0", "stern"), newWorld(t)
+	k := w.runWeb()
+	defer close(k.logs)
+	w.pod("@b-1", "web", "@n-a")
+	for _, namespace := range []string{"@b-1", "@a-1"} {
+		const running = `{status: {containerStatuses: [{name: c, image: i, imageID: i, containerID: "test://1", ready: true, restartCount: 0, state: {running: {}}}]}}`
+		w.admin.patch(namespaces+"/"+namespace+"/pods/web/status", running).succeeds()
+	}
+	next := w.ann.follow(stern, "--all-namespaces", "--color=never", "web")
+	contains(t, next(), "+ @a-1 web")
+	equal(t, "the log so far", next(), "@a-1 web c first")
+	k.logs <- "second"
+	equal(t, "the next line", next(), "@a-1 web c second")
+}
+
 // follow starts a client, and returns a function that waits for its next line.
 func (a *actor) follow(program string, arguments ...string) (next func() string) {
 	command := a.w.site.Command(a.w.Context(), a.kubeconfig(), program, arguments...)

@@ -25,8 +25,14 @@ func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 			if decision.Action == policy.Deny {
 				return forbidden(r, errors.New(decision.Reason))
 			}
-			// A right is lent by a recent snapshot. The reviews that took so long are cached the next time.
-			lends := decision.Action == policy.GuardNode || decision.Action == policy.Finalize || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
+			// A right is lent by a recent snapshot. The reviews or the body that took so long are at hand the next time.
+			writes := decision.Action == policy.GuardNode || decision.Action == policy.Finalize
+			if writes {
+				if err := bufferBody(r); err != nil {
+					return err
+				}
+			}
+			lends := writes || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
 			if !lends || time.Since(began) < policy.RecheckPeriod {
 				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &decision)))
 				return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,6 +45,10 @@ func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error
 	query := r.URL.Query()
 	query.Set("dryRun", metav1.DryRunAll)
 	result, _, err := c.client.Object(ctx, upstream.Request{Method: r.Method, Path: path, Query: query, Header: r.Header, Body: body, Lend: lent})
+	// While those two waited at the API server, another tenant may have taken the namespace's name. Even an error can quote the object.
+	if now, _ := c.decide(r); now.Action != policy.Finalize || now.Access.Snapshot.Attached(d.Namespace) != d.Access.Snapshot.Attached(d.Namespace) {
+		return apierrors.NewConflict(d.GroupResource(), d.Name, errors.New("your access to the namespace has changed. Try again"))
+	}
 	if err != nil {
 		return err
 	}

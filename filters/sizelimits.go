@@ -47,6 +47,10 @@ func measureBody(r *http.Request) error {
 	if r.ContentLength >= 0 || infoOf(r).isProxied() {
 		return nil
 	}
+	return bufferBody(r)
+}
+
+func bufferBody(r *http.Request) error {
 	data, err := readBody(r)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(data)), int64(len(data)), nil
 	return err

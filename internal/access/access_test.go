@@ -197,8 +197,11 @@ func TestAnUnknownFieldNamesTheNearest(t *testing.T) {
 
 // The time of an edit should follow its subjects, and not the number of namespaces.
 func BenchmarkRoleBindingEdit(b *testing.B) {
-	for _, size := range []struct{ namespaces, subjects int }{{100, 1}, {10_000, 1}, {10_000, 100}} {
-		b.Run(fmt.Sprintf("%d namespaces, %d subjects", size.namespaces, size.subjects), func(b *testing.B) {
+	for _, size := range []struct {
+		namespaces, subjects int
+		alike                bool
+	}{{100, 1, false}, {10_000, 1, false}, {10_000, 100, false}, {10_000, 1, true}} {
+		b.Run(fmt.Sprintf("%+v", size), func(b *testing.B) {
 			s := Empty(Options{MembersEverywhere: true})
 			binding := func(name string, users int) mention {
 				m := mention{name: "r", isBinding: true}
@@ -209,7 +212,11 @@ func BenchmarkRoleBindingEdit(b *testing.B) {
 			}
 			for i := range size.namespaces {
 				s.setNamespace(fmt.Sprint(i), &metav1.ObjectMeta{})
-				s.setMention(fmt.Sprint(i), binding(fmt.Sprint(i), 1))
+				user := fmt.Sprint(i)
+				if size.alike {
+					user = "ann"
+				}
+				s.setMention(fmt.Sprint(i), binding(user, 1))
 			}
 			edits := []mention{binding("ann", size.subjects), binding("ben", size.subjects)}
 			for i := 0; b.Loop(); i++ {

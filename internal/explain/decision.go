@@ -37,7 +37,7 @@ func (e *Explainer) decision(ctx context.Context, r policy.Request) (string, err
 		e.say("allowed, filtered: %s", decision.Reason)
 		e.scope(decision.Scope)
 	case granted:
-		e.say("allowed: by %s", source)
+		e.say("allowed: by %s", printable(source))
 	case decision.Action == policy.Finalize:
 		e.say("allowed: by %s", decision.Reason)
 	case filtered && r.Subresource == "":

@@ -69,7 +69,7 @@ func (e *Explainer) section(title string, lines []string) {
 		lines = []string{"none"}
 	}
 	for _, line := range lines {
-		e.say("  %s", line)
+		e.say("  %s", printable(line))
 	}
 }
 
@@ -100,6 +100,9 @@ func (e *Explainer) overview(ctx context.Context) (string, error) {
 		nodes = append(nodes, name+": by "+term.Source)
 	}
 	grants, err := e.grants(ctx)
+	if len(nodes) > 0 {
+		grants = append(grants, "events and leases: List [those of the nodes above], by the grants of those nodes")
+	}
 	volumes, volumesErr := e.volumes(ctx)
 	e.section("Tenants", tenants)
 	e.section("Namespaces", namespaces)

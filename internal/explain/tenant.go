@@ -32,5 +32,5 @@ func Tenant(snapshot *access.Snapshot, name string) (string, error) {
 // printable keeps a name that a tenant wrote from adding or hiding a line.
 func printable(text string) string {
 	quoted := strconv.Quote(text)
-	return quoted[1 : len(quoted)-1]
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }

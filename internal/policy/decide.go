@@ -114,7 +114,7 @@ func (d Decider) decide(ctx context.Context, who *access.UserAccess, r Request, 
 		return d.namespaceWrite(ctx, who, r)
 	case outlivesBindings(who, r):
 		return d.inTerminating(ctx, who, r)
-	case r.needsNamespace() && !who.Snapshot.HasNamespace(r.Namespace) && who.OwnerOrMember():
+	case r.needsNamespace() && !who.Snapshot.HasNamespace(r.Namespace) && (who.OwnerOrMember() || who.Home() != nil):
 		return Decision{Action: Absent, Reason: "the namespace does not exist"}, nil
 	}
 	return forward("tenancy has no say in this request"), nil

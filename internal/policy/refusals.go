@@ -13,7 +13,7 @@ import (
 // Refuses says why tenancy will refuse a write whatever RBAC allows and whatever it holds, or nothing.
 // It reads a request as Grants does.
 func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request) (reason string, err error) {
-	if !who.TenantUser() || !r.isWrite() || r.Subresource != "" || r.Group == "*" || r.Resource == "*" {
+	if !who.TenantUser() || !r.isWrite() || r.Group == "*" || r.Resource == "*" {
 		return "", nil
 	}
 	r, served, err := d.Normalize(ctx, r)
@@ -28,8 +28,16 @@ func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request)
 		return "", err
 	}
 	refusal := ValidateCordon(who.Snapshot.TenantOf(r.Namespace), r.GroupResource(), r.Name)
-	if r.GroupResource() == namespaces && r.Name != "" {
+	switch {
+	case r.GroupResource() != namespaces:
+	case r.Name != "":
 		refusal = refusesNamespace(who, r)
+	case r.Verb == "create":
+		for _, tenant := range who.Owned {
+			if refusal = ValidateQuota(tenant, "", len(who.Snapshot.NamespacesOf(tenant.Name))); refusal == nil {
+				break
+			}
+		}
 	}
 	if refusal != nil {
 		reason = refusal.Error()

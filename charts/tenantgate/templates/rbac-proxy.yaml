@@ -40,8 +40,8 @@ remove-finalizers:
 {{- $readers = concat $readers (include "tenantgate.subjects.group" . | fromYamlArray) }}
 {{- end }}
 {{- if $readers }}
-{{- /* A capsule-proxy would show our namespace to the subjects of a RoleBinding in it. */}}
-{{- $grant := ternary "tenantgate.grant" "tenantgate.clusterGrant" .Values.standalone }}
+{{- /* A capsule-proxy would show our namespace to the subjects of a RoleBinding in it, and so would membership=all. */}}
+{{- $grant := ternary "tenantgate.grant" "tenantgate.clusterGrant" (and .Values.standalone (ne (toString .Values.membership) "all")) }}
 {{- include $grant (list . (printf "%s-read-ca" $name) (toJson $readers) (printf $onCA "get")) }}
 {{- end }}
 {{- if eq .Values.certificates.source "certManager" }}
