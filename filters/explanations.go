@@ -16,9 +16,12 @@ import (
 func WithExplanations(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		d := decisionOf(r)
-		if !asksWhy(d.Request) || d.Access == nil || upstream.Impersonable(d.Access.User) != nil {
+		if !asksWhy(d.Request) || d.Access == nil {
 			next.ServeHTTP(w, r)
 			return nil
+		}
+		if err := upstream.Impersonable(d.Access.User); err != nil {
+			return forbidden(r, err)
 		}
 		var question explain.Question
 		if err := json.NewDecoder(io.LimitReader(r.Body, explain.MaxQuestionBytes)).Decode(&question); err != nil {

@@ -63,7 +63,7 @@ func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error
 	write.Query.Del("force")
 	write.Header.Set("Content-Type", string(types.MergePatchType))
 	write.Body, _ = json.Marshal(patch.Object)
-	response, err := c.client.Do(ctx, write) //nolint:bodyclose // relay does.
+	response, err := c.client.Do(ctx, write)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func WithNodeGuard(next http.Handler, cluster *Cluster) http.Handler {
 		if len(infoOf(r).Parts) > 3 {
 			return apierrors.NewNotFound(decision.GroupResource(), decision.Name)
 		}
-		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{Decision: *decision, Original: upstream.Request{ //nolint:bodyclose // relay does.
+		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{Decision: *decision, Original: upstream.Request{
 			Method: r.Method, Path: upstream.Path(decision.GroupVersionResource, "", decision.Name, decision.Subresource),
 			Query: r.URL.Query(), Header: only(r.Header, "Accept", "Content-Type"), Body: body,
 		}})

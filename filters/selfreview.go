@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -58,10 +59,34 @@ func (c *Cluster) selfReview(w http.ResponseWriter, r *http.Request, review runt
 	if err != nil {
 		return err
 	}
-	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, review); err != nil {
-		return upstream.BadGateway(err)
+	contentType, encoded, err := c.amend(r, body, answer, review)
+	if err != nil {
+		return err
 	}
-	if who := decision.Access; upstream.Impersonable(who.User) == nil {
+	w.Header().Set("Content-Type", contentType)
+	w.Header()["Warning"] = response.Header["Warning"]
+	w.WriteHeader(response.StatusCode)
+	_, _ = w.Write(encoded)
+	return nil
+}
+
+// Decoding takes many times an answer's size, and the memory guard cannot interrupt it. So large answers take turns.
+const largeReviewBytes = 64 << 10
+
+var largeReviews = semaphore.NewWeighted(2)
+
+func (c *Cluster) amend(r *http.Request, body, answer []byte, review runtime.Object) (contentType string, encoded []byte, err error) {
+	ctx, who := r.Context(), decisionOf(r).Access
+	if len(answer) > largeReviewBytes {
+		if err := largeReviews.Acquire(ctx, 1); err != nil {
+			return "", nil, upstream.BadGateway(err)
+		}
+		defer largeReviews.Release(1)
+	}
+	if err := runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), answer, review); err != nil {
+		return "", nil, upstream.BadGateway(err)
+	}
+	if upstream.Impersonable(who.User) == nil {
 		switch review := review.(type) {
 		case *authorizationv1.SelfSubjectAccessReview:
 			err = c.amendAccess(ctx, who, review)
@@ -69,15 +94,8 @@ func (c *Cluster) selfReview(w http.ResponseWriter, r *http.Request, review runt
 			err = c.amendRules(ctx, who, review, body)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	contentType, encoded := encodeFor(r, review)
-	w.Header().Set("Content-Type", contentType)
-	w.Header()["Warning"] = response.Header["Warning"]
-	w.WriteHeader(response.StatusCode)
-	_, _ = w.Write(encoded)
-	return nil
+	contentType, encoded = encodeFor(r, review)
+	return contentType, encoded, err
 }
 
 func (c *Cluster) amendAccess(ctx context.Context, who *access.UserAccess, review *authorizationv1.SelfSubjectAccessReview) error {

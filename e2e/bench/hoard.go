@@ -80,7 +80,7 @@ func (b *bench) hoards(ctx context.Context) (string, error) {
 			err = fmt.Errorf("the proxy took %s", peak)
 		}
 		if err != nil {
-			return "", fmt.Errorf("%s: %w", shape.what, err)
+			return "", fmt.Errorf("%s: %w%s", shape.what, err, &table)
 		}
 		fmt.Fprintf(&table, "\n| %s | %d | %s | %d / %d |", shape.what, accepted, peak, lightLists-retried, retried)
 	}

@@ -110,7 +110,7 @@ func (w *UserAccess) asMember(resource schema.GroupResource) (selection Selectio
 			continue
 		case tenant != w.Snapshot.noTenant:
 			// With the tenant's label too, a namespace that moves drops out with the write that moves it.
-			term.Labels = append(own[0].Labels, names)
+			term.Labels = append(slices.Clone(own[0].Labels), names)
 		case len(in.namespaces) > maxSelectedNames:
 			term.Names = in.namespaces
 		default:

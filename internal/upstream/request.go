@@ -44,7 +44,7 @@ func (c *Client) Do(ctx context.Context, call Request) (*http.Response, error) {
 // Object is Do for an answer of one object, which it asks for as JSON.
 func (c *Client) Object(ctx context.Context, call Request) (*unstructured.Unstructured, http.Header, error) {
 	call.Header = http.Header{"Accept": {runtime.ContentTypeJSON}, "Content-Type": call.Header["Content-Type"]}
-	response, err := c.Do(ctx, call) //nolint:bodyclose // ReadBody does.
+	response, err := c.Do(ctx, call)
 	if err != nil {
 		return nil, nil, err
 	}
