@@ -64,6 +64,9 @@ func (k kubelet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		portforward.ServePortForward(w, r, k, "", "", &portforward.V4Options{}, patience, patience, portforward.SupportedProtocols)
 	case "containerLogs":
 		for line := "first"; line != ""; line = <-k.logs {
+			if r.URL.Query().Get("timestamps") == "true" {
+				line = time.Now().UTC().Format(time.RFC3339Nano) + " " + line
+			}
 			fmt.Fprintln(w, line)
 			_ = http.NewResponseController(w).Flush()
 		}
