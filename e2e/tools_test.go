@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bufio"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,17 +31,18 @@ resource "kubernetes_config_map_v1" "settings" {
 
 func TestOpenTofu(t *testing.T) {
 	tofu, w := packaged(t, "opentofu=1.11.5,terraform-provider-kubernetes=3.1.0", "tofu"), newWorld(t)
+	// The provider's folder is named after its source.
+	plugins := filepath.Join(filepath.Dir(tofu), "..", "plugins")
+	provider := got(fs.Glob(os.DirFS(plugins), "*/hashicorp/kubernetes"))[0]
 	write := func(configuration string) string {
-		const source = `terraform {
-  required_providers { kubernetes = { source = "registry.terraform.io/hashicorp/kubernetes" } }
-}`
+		source := "terraform {\n  required_providers { kubernetes = { source = \"" + provider + "\" } }\n}"
 		return filepath.Dir(w.site.Write(w.real("@tofu/main.tf"), []byte(source+w.real(configuration))))
 	}
 	dir := write(tofuConfiguration)
 	run := func(commandLine string) output {
 		return w.ann.run(tofu, "-chdir="+dir+" "+commandLine+" -no-color", "", "KUBE_CONFIG_PATH="+w.ann.kubeconfig(), "CHECKPOINT_DISABLE=1")
 	}
-	run("init -plugin-dir=" + filepath.Join(filepath.Dir(tofu), "..", "plugins")).succeeds()
+	run("init -plugin-dir=" + plugins).succeeds()
 	run("apply -auto-approve").succeeds("2 added")
 	run("plan -detailed-exitcode").succeeds("No changes")
 
