@@ -32,10 +32,9 @@ func WithRestatedRefusals(next http.Handler, cluster *Cluster) http.Handler {
 		}
 		var body []byte
 		if d.Ensures() && d.Access.OwnerOrMember() {
-			if body, err = readBody(r); err != nil {
+			if body, err = bufferBody(r); err != nil {
 				return err
 			}
-			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
 		next.ServeHTTP(w, modifyResponse(r, func(response *http.Response) error {
 			if response.StatusCode != http.StatusForbidden || !d.Access.OwnerOrMember() && !d.Access.TenantUser() {

@@ -94,8 +94,11 @@ func (c *Cluster) amend(r *http.Request, body, answer []byte, review runtime.Obj
 			err = c.amendRules(ctx, who, review, body)
 		}
 	}
+	if err != nil {
+		return "", nil, err
+	}
 	contentType, encoded = encodeFor(r, review)
-	return contentType, encoded, err
+	return contentType, encoded, nil
 }
 
 func (c *Cluster) amendAccess(ctx context.Context, who *access.UserAccess, review *authorizationv1.SelfSubjectAccessReview) error {

@@ -47,13 +47,15 @@ func measureBody(r *http.Request) error {
 	if r.ContentLength >= 0 || infoOf(r).isProxied() {
 		return nil
 	}
-	return bufferBody(r)
+	_, err := bufferBody(r)
+	return err
 }
 
-func bufferBody(r *http.Request) error {
+// bufferBody returns the body, and leaves it to be read again.
+func bufferBody(r *http.Request) ([]byte, error) {
 	data, err := readBody(r)
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(data)), int64(len(data)), nil
-	return err
+	return data, err
 }
 
 func readBody(r *http.Request) ([]byte, error) {

@@ -90,10 +90,11 @@ func (rd *read) pageAsAsked(ctx context.Context, p *pager) error {
 
 // pagePast reads a resourceVersion that the client chose. A lent right does not reach back to before its grant.
 func (rd *read) pagePast(ctx context.Context, p *pager) error {
-	at := p.from.ResourceVersion
-	since := max(rd.Access.GrantedSince(rd.GroupResource()), rd.Access.Snapshot.Attached(rd.Scope.Namespace))
-	if p.lend && at != 0 && uint64(at) < since && !rd.history.mayResume(rd.Decision, at) {
-		return errScopeChanged(nil)
+	if at := p.from.ResourceVersion; p.lend && at != 0 {
+		since := max(rd.Access.GrantedSince(rd.GroupResource()), rd.Access.Snapshot.Attached(rd.Scope.Namespace))
+		if uint64(at) < since && !rd.history.mayResume(rd.Decision, at) {
+			return errScopeChanged(nil)
+		}
 	}
 	return withoutToken(p.run(ctx))
 }
