@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 )
 
@@ -132,6 +134,15 @@ func TestNodeEvents(t *testing.T) {
 	w.ann.sees(ofNode+"@n-a,involvedObject.name%3D@n-b", "")
 	w.ann.sees(namespaces+"/default/events", "403")
 	w.ann.get(namespaces + "/default/events/@others?fieldSelector=involvedObject.kind%3DNode,involvedObject.name%3D@n-a").fails(403)
+
+	// Across namespaces she may list events anyway, and gets her own.
+	for node, allowed := range map[string]bool{"@n-a": true, "@n-b": false} {
+		selector := "involvedObject.kind=Node,involvedObject.name=" + node
+		review := w.ann.do(http.MethodPost, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", w.real(`{"spec":{"resourceAttributes":
+{"verb":"list","resource":"events","namespace":"default","fieldSelector":{"rawSelector":"`+selector+`"}}}}`), "Content-Type: application/json").succeeds()
+		listed := w.ann.get(namespaces + "/default/events?fieldSelector=" + selector)
+		equal(t, "the review and the list for "+node, []bool{strings.Contains(review.body, "granted by tenantgate"), listed.code == http.StatusOK}, []bool{allowed, allowed})
+	}
 
 	watch := w.ann.watch(ofNode + "@n-a&watch=1")
 	record("@others-too", "Node", "@n-b")

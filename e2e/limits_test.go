@@ -42,15 +42,19 @@ func openRequests(proxy *cluster.Server, kind string) func() float64 {
 
 // stall starts a request that stays in flight, since its body does not end. The channel gives its status.
 func (a *actor) stall(sent string, headers ...string) <-chan int {
-	codes, reading := make(chan int, 1), make(chan struct{})
-	// The server says to continue once it reads the body, which is past all limits.
-	ctx := httptrace.WithClientTrace(a.w.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(reading) }})
 	rest, _ := io.Pipe()
-	context.AfterFunc(ctx, func() { _ = rest.Close() })
-	request := got(http.NewRequestWithContext(ctx, http.MethodPost, a.config.Host+namespaces, struct {
+	context.AfterFunc(a.w.Context(), func() { _ = rest.Close() })
+	return a.sendUpToBody(got(http.NewRequest(http.MethodPost, a.config.Host+namespaces, struct {
 		io.Reader
 		io.Closer
-	}{io.MultiReader(strings.NewReader(sent), rest), rest}))
+	}{io.MultiReader(strings.NewReader(sent), rest), rest})), headers...)
+}
+
+// sendUpToBody returns once the proxy reads the request's body, or has answered. The channel gives its status.
+func (a *actor) sendUpToBody(request *http.Request, headers ...string) <-chan int {
+	codes, reading := make(chan int, 1), make(chan struct{})
+	// The server says to continue once it reads the body, which is past all limits.
+	request = request.WithContext(httptrace.WithClientTrace(a.w.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(reading) }}))
 	a.addHeaders(request, append(headers, "Expect: 100-continue"))
 	ended := make(chan struct{})
 	go func() {

@@ -77,7 +77,11 @@ func (k kubelet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (a *actor) start(commandLine string, environment ...string) (nextLine func(time.Duration) string) {
 	command := a.w.site.Command(a.w.Context(), a.kubeconfig(), tools.Kubectl, strings.Fields(a.w.real(commandLine))...)
 	command.Env = append(command.Env, environment...)
-	printed, lines := bufio.NewScanner(got(command.StdoutPipe())), make(chan string, 100)
+	return a.launch(command, got(command.StdoutPipe()))
+}
+
+func (a *actor) launch(command *exec.Cmd, output io.Reader) (nextLine func(time.Duration) string) {
+	printed, lines := bufio.NewScanner(output), make(chan string, 100)
 	check(a.w, command.Start())
 	go func() {
 		for printed.Scan() {

@@ -3,7 +3,6 @@ package e2e
 import (
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"testing"
 	"time"
 )
@@ -73,27 +72,20 @@ func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
 
 // patchSlowly starts an empty patch of a stated length, and returns once the proxy waits for its body.
 func (a *actor) patchSlowly(path string) (finish func() (code int)) {
-	reading, codes := make(chan struct{}), make(chan int, 1)
-	ctx := httptrace.WithClientTrace(a.w.Context(), &httptrace.ClientTrace{Got100Continue: func() { close(reading) }})
 	body, sender := io.Pipe()
-	request := got(http.NewRequestWithContext(ctx, http.MethodPatch, a.config.Host+a.w.real(path), body))
+	request := got(http.NewRequest(http.MethodPatch, a.config.Host+a.w.real(path), body))
 	request.ContentLength = 2
-	a.addHeaders(request, []string{mergePatch, "Expect: 100-continue"})
-	go func() {
-		defer close(codes)
-		if response, err := a.client.Do(request); err == nil {
-			codes <- response.StatusCode
-			_ = response.Body.Close()
-		}
-	}()
-	select {
-	case <-reading:
-	case code := <-codes:
-		a.w.Fatalf("%s got %d before its body", path, code)
+	codes := a.sendUpToBody(request, mergePatch)
+	if len(codes) > 0 {
+		a.w.Fatalf("%s got %d before its body", path, <-codes)
 	}
-	return func() int {
+	return func() (code int) {
 		_, _ = io.WriteString(sender, "{}")
 		_ = sender.Close()
-		return <-codes
+		select {
+		case code = <-codes:
+		case <-time.After(patience):
+		}
+		return code
 	}
 }

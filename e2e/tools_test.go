@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bufio"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -89,12 +88,8 @@ func TestSternFollowsAllNamespaces(t *testing.T) {
 // follow starts a client, and returns a function that waits for its next line.
 func (a *actor) follow(program string, arguments ...string) (next func() string) {
 	command := a.w.site.Command(a.w.Context(), a.kubeconfig(), program, arguments...)
-	lines := bufio.NewScanner(got(command.StdoutPipe()))
+	output := got(command.StdoutPipe())
 	command.Stderr = command.Stdout
-	check(a.w, command.Start())
-	a.w.Cleanup(func() { _ = command.Wait() })
-	return func() string {
-		lines.Scan()
-		return a.w.short(lines.Text())
-	}
+	nextLine := a.launch(command, output)
+	return func() string { return nextLine(patience) }
 }
