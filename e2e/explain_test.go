@@ -18,6 +18,8 @@ func TestExplain(t *testing.T) {
 	lacks(t, w.ben.proxyCommand("explain").succeeds(`@n-b: by Tenant "@b"`), "@a")
 	explain("--as @x --as-group platform").succeeds(`an administrator by CapsuleConfiguration "default" spec.administrators`)
 
+	const eventsOf = "involvedObject.kind=Node,involvedObject.name="
+	const events = namespaces + "/default/events?fieldSelector=" + eventsOf
 	logins := map[*actor]string{w.ann: "--as @ann ", w.ben: "--as @ben --as-group @b-team "}
 	for _, row := range []struct {
 		who     *actor
@@ -33,6 +35,8 @@ func TestExplain(t *testing.T) {
 		{w.ann, "list pods -n @b-1", []string{"allowed: forwarded", `RoleBinding "view-@ann/@b-1"`}, w.ann.get(namespaces + "/@b-1/pods")},
 		{w.ann, "list storageclasses.storage.k8s.io", []string{"the catalog"}, w.ann.get(storageClasses)},
 		{w.ann, "list csidrivers", []string{"GlobalProxySettings"}, w.ann.get("/apis/storage.k8s.io/v1/csidrivers")},
+		{w.ann, "list events -n default --field-selector " + eventsOf + "@n-a", []string{"the events of a node"}, w.ann.get(events + "@n-a")},
+		{w.ann, "list events -n default --field-selector " + eventsOf + "@n-b", nil, w.ann.get(events + "@n-b")},
 		{w.ann, "create ns/@a-3", nil, w.ann.create(namespaceManifest("@a-3", ""), "?dryRun=All")},
 		{w.ann, "create ns/kube-x", []string{"reserved"}, w.ann.newNamespace("kube-x")},
 		{w.ben, "create ns/@b-2", []string{"quota of 1"}, w.ben.newNamespace("@b-2")},
@@ -56,6 +60,8 @@ func TestExplain(t *testing.T) {
 	w.ann.direct().proxyCommand("explain get nodes").exits(1, "--as USER")
 	explain("--as @ann get").exits(1, "usage")
 	explain("--as @ann get nonsense").exits(1, `does not serve "nonsense"`)
+	w.ann.proxyCommand("explain get nodes/"+strings.Repeat("x", 5000)).exits(1, "limit is 4096")
+	w.ann.proxyCommand("explain list events --field-selector kind").exits(1, "invalid selector")
 	w.ann.proxyCommand("explain get nonsense").exits(1, `does not serve "nonsense"`)
 }
 

@@ -28,7 +28,7 @@ func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 			// A right is lent by a recent snapshot. The reviews or the body that took so long are at hand the next time.
 			writes := decision.Action == policy.GuardNode || decision.Action == policy.Finalize
 			if writes {
-				if _, err := bufferBody(r); err != nil {
+				if _, err := readBody(r); err != nil {
 					return err
 				}
 			}

@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/tenantgate/tenantgate/internal/explain"
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -24,8 +22,8 @@ func WithExplanations(next http.Handler, cluster *Cluster) http.Handler {
 			return forbidden(r, err)
 		}
 		var question explain.Question
-		if err := json.NewDecoder(io.LimitReader(r.Body, explain.MaxQuestionBytes)).Decode(&question); err != nil {
-			return apierrors.NewBadRequest("cannot read the question: " + err.Error())
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, explain.MaxQuestionBytes)).Decode(&question); err != nil {
+			return bodyError(err)
 		}
 		text, err := (&explain.Explainer{Decider: cluster.decider, Access: d.Access, Labels: cluster.reads.Labels, Self: true}).Answer(r.Context(), question)
 		if err != nil {

@@ -32,7 +32,7 @@ func WithRestatedRefusals(next http.Handler, cluster *Cluster) http.Handler {
 		}
 		var body []byte
 		if d.Ensures() && d.Access.OwnerOrMember() {
-			if body, err = bufferBody(r); err != nil {
+			if body, err = readBody(r); err != nil {
 				return err
 			}
 		}

@@ -47,22 +47,25 @@ func measureBody(r *http.Request) error {
 	if r.ContentLength >= 0 || infoOf(r).isProxied() {
 		return nil
 	}
-	_, err := bufferBody(r)
+	_, err := readBody(r)
 	return err
 }
 
-// bufferBody returns the body, and leaves it to be read again.
-func bufferBody(r *http.Request) ([]byte, error) {
-	data, err := readBody(r)
-	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(data)), int64(len(data)), nil
-	return data, err
+type heldBody struct {
+	io.ReadCloser
+	data []byte
 }
 
+// readBody returns the body, and leaves it to be read again. Every call returns the same bytes.
 func readBody(r *http.Request) ([]byte, error) {
+	if held, ok := r.Body.(heldBody); ok {
+		return held.data, nil
+	}
 	data, err := io.ReadAll(r.Body)
 	if err != nil {
 		return nil, bodyError(err)
 	}
+	r.Body, r.ContentLength, r.TransferEncoding = heldBody{io.NopCloser(bytes.NewReader(data)), data}, int64(len(data)), nil
 	return data, nil
 }
 

@@ -78,6 +78,7 @@ func newExplainCommand() *cobra.Command {
 	flags.StringVar(&f.tenant, "tenant", "", "List everyone who has access to this tenant.")
 	flags.StringVarP(&f.question.Namespace, "namespace", "n", "", "The request's namespace. Without one, it is across namespaces.")
 	flags.StringVar(&f.question.Subresource, "subresource", "", "The request's subresource.")
+	flags.StringVar(&f.question.FieldSelector, "field-selector", "", "The request's field selector, as for the events of one node.")
 	return command
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -29,6 +30,8 @@ type Question struct {
 	Subresource string `json:"subresource,omitempty"`
 	Namespace   string `json:"namespace,omitempty"`
 	Name        string `json:"name,omitempty"`
+	// FieldSelector decides whether a list is of one node's events.
+	FieldSelector string `json:"fieldSelector,omitempty"`
 }
 
 // Explainer explains one caller.
@@ -55,8 +58,12 @@ func (e *Explainer) Answer(ctx context.Context, q Question) (string, error) {
 	if !served {
 		return "", apierrors.NewBadRequest(fmt.Sprintf("the cluster does not serve %q", q.Resource))
 	}
+	if _, err := fields.ParseSelector(q.FieldSelector); err != nil {
+		return "", apierrors.NewBadRequest(err.Error())
+	}
 	return e.decision(ctx, policy.Request{
-		Verb: strings.ToLower(q.Verb), GroupVersionResource: resolved.GroupVersionResource, Subresource: q.Subresource, Namespace: q.Namespace, Name: q.Name,
+		Verb: strings.ToLower(q.Verb), GroupVersionResource: resolved.GroupVersionResource,
+		Subresource: q.Subresource, Namespace: q.Namespace, Name: q.Name, FieldSelector: q.FieldSelector,
 	})
 }
 
