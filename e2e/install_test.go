@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -169,6 +171,15 @@ func testBesideCapsule(t *testing.T, folder string) {
 	w.ann.create(`{kind: Secret, metadata: {namespace: "@a-3", name: s}}`).succeeds()
 	contains(t, w.ann.create(namespaceManifest("@a-4", labelled), "?timeout=2s").succeeds().header.Get("Warning"), "RoleBindings are not there yet")
 
+	// Capsule lets all of its users patch any namespace as far as RBAC goes, and its webhook does the rest.
+	w.grant(w.ann, `{apiGroups: [""], resources: [namespaces], verbs: [patch]}`)
+	const foreign = "patch ns/kube-system"
+	w.ann.kubectl("auth can-i " + foreign).succeeds("yes")
+	admin.patch(configuration, `{spec: {users: [{kind: User, name: "`+w.real("@ann")+`"}]}}`).succeeds()
+	becomes(t, promise, "a review for a user of Capsule's", func() int { return w.ann.kubectl("auth can-i " + foreign).code }, 1)
+	w.ann.proxyCommand("explain "+foreign).succeeds("refused", "not in a tenant of yours")
+	w.ann.kubectl("auth can-i patch ns/@a-1").succeeds("yes")
+
 	// The configuration's administrators see the tenants with no RBAC of their own, and nothing else.
 	manager := w.user("@manager")
 	manager.sees(namespaces, "403")
@@ -203,6 +214,11 @@ func TestChartRefusesBadValues(t *testing.T) {
 	render("--set standalone=true").succeeds("name: tenantgate-webhook", "kind: ValidatingAdmissionPolicy", "kind: CapsuleConfiguration")
 	lacks(t, render("--kube-version 1.29.0").succeeds(), "ValidatingAdmissionPolicy", "CustomResourceDefinition", "MutatingWebhookConfiguration")
 	render("--set certificates.source=certManager").succeeds("cert-manager.io/inject-ca-from: default/tenantgate-webhook", "--publish-ca-file")
+	// With membership=all, a RoleBinding would make the CA's readers members of our namespace.
+	for values, kind := range map[string]string{"standalone=true": "RoleBinding", "standalone=true,membership=all": "ClusterRoleBinding"} {
+		bindings := strings.Split(render("--show-only templates/rbac-proxy.yaml --set "+values).succeeds(), "\n---\n")
+		contains(t, bindings[slices.IndexFunc(bindings, func(text string) bool { return strings.Contains(text, "system:authenticated") })], "\nkind: "+kind)
+	}
 	render("--set catalog.enabled=false").succeeds("--catalog=false")
 	render(`--set-json ignoredGroups=["CN=a,OU=b"]`).succeeds(`"--ignored-user-group=\"CN=a,OU=b\""`)
 	for arguments, cause := range map[string]string{

@@ -142,7 +142,10 @@ type ForbiddenList struct {
 // TenantOwnerObject is a TenantOwner.
 type TenantOwnerObject struct {
 	metav1.ObjectMeta `json:"metadata"`
-	Spec              OwnerSpec `json:"spec"`
+	Spec              struct {
+		OwnerSpec `json:",inline"`
+		Aggregate *bool `json:"aggregate"`
+	} `json:"spec"`
 }
 
 // ConfigurationObject holds the fields of a CapsuleConfiguration that we act on.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/utils/ptr"
 )
 
 // UserAccess is what a Snapshot says of one user. It is made for one request, and is not safe for concurrent use.
@@ -69,6 +70,16 @@ func (w *UserAccess) Home() *Tenant {
 // TenantUser reports whether the user is one, unless they prove to be an administrator.
 func (w *UserAccess) TenantUser() bool {
 	return (len(w.Owned) > 0 || w.Home() != nil || slices.ContainsFunc(w.subjects, w.listedAs)) && !IsSystem(w.User)
+}
+
+// CapsuleUser reports whether Capsule's webhooks hold for a tenant user. Being in a Tenant's owners is not enough for that.
+func (w *UserAccess) CapsuleUser() bool {
+	for _, owner := range w.Snapshot.tenantOwners {
+		if subject, ok := owner.Spec.Subject(); ok && ptr.Deref(owner.Spec.Aggregate, true) && slices.Contains(w.subjects, subject) {
+			return true
+		}
+	}
+	return w.Home() != nil || slices.ContainsFunc(w.subjects, w.listedAs)
 }
 
 // listedAs reports whether the configuration's users name the subject. A group of everybody does not take in

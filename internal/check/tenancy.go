@@ -35,7 +35,7 @@ func (c *checker) tenancy(object *unstructured.Unstructured) {
 		decoded(at, object, func(tenant *access.TenantObject) { c.tenant(at, tenant) })
 		c.unenforced(at, object)
 	case "TenantOwner":
-		decoded(at, object, func(owner *access.TenantOwnerObject) { c.owner(at.field("spec"), owner.Spec) })
+		decoded(at, object, func(owner *access.TenantOwnerObject) { c.owner(at.field("spec"), owner.Spec.OwnerSpec) })
 	case "CapsuleConfiguration":
 		decoded(at, object, func(config *access.ConfigurationObject) { c.configuration(at, config) })
 	case "ProxySetting":

@@ -200,3 +200,40 @@ func TestAnOpenWatchReviewsANamespaceOnlyForACause(t *testing.T) {
 		}
 	})
 }
+
+func TestRefusesWhatTheWebhooksOfEitherModeWould(t *testing.T) {
+	decider := Decider{Authorizer: NewAuthorizer(&fake.Reviews{}), Mapper: fake.Mapper()}
+	var more []*unstructured.Unstructured
+	for _, manifest := range []string{
+		`kind: TenantOwner, metadata: {name: ann}, spec: {kind: User, name: ann}`,
+		`kind: TenantOwner, metadata: {name: ben}, spec: {kind: User, name: ben}`,
+		`kind: TenantOwner, metadata: {name: cat}, spec: {kind: User, name: cat}`,
+		`kind: TenantOwner, metadata: {name: tess}, spec: {kind: User, name: tess, aggregate: false}`,
+	} {
+		more = append(more, fake.Decode[unstructured.Unstructured](`{apiVersion: capsule.clastix.io/v1beta2, `+manifest+`}`))
+	}
+	for _, row := range []struct{ who, asks, standalone, besideCapsule string }{
+		{"ann", "patch namespaces a-1", "", ""},
+		{"ann", "patch namespaces free", "not in a tenant of yours", "not in a tenant of yours"},
+		{"ann", "update namespaces b-1", "not in a tenant of yours", "not in a tenant of yours"},
+		{"ann", "delete namespaces b-1", "not in a tenant of yours", ""},
+		{"tess", "patch namespaces free", "not in a tenant of yours", ""},
+		{fake.Robot, "patch namespaces a-1", "", "not in a tenant of yours"},
+		{"ann", "create namespaces a-3", "", ""},
+		{"ann", "create namespaces kube-x", "reserved", ""},
+		{"ann", "create namespaces a-reserved", "protected", "protected"},
+		{"ben", "create namespaces web", "forceTenantPrefix", "forceTenantPrefix"},
+		{"una", "create namespaces web", "you own no tenant", "you own no tenant"},
+		{"cat", "create namespaces c-2", "cordoned", "cordoned"},
+		{"cat", "delete namespaces c-1", "cordoned", "cordoned"},
+		{"cat", "create pods c-1/", "cordoned", ""},
+		{"olga", "patch namespaces free", "", ""},
+	} {
+		for standalone, want := range map[bool]string{true: row.standalone, false: row.besideCapsule} {
+			who := fake.SnapshotWith(access.Options{Standalone: standalone}).With(more...).UserAccess(fake.User(row.who))
+			if reason, err := decider.Refuses(t.Context(), who, ask(row.asks)); err != nil || (reason == "") != (want == "") || !strings.Contains(reason, want) {
+				t.Errorf("standalone %t: for %s, %q is refused with %q, not %q: %v", standalone, row.who, row.asks, reason, want, err)
+			}
+		}
+	}
+}

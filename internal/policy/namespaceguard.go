@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/tenantgate/tenantgate/internal/access"
 )
@@ -77,37 +79,40 @@ func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1
 	if err != nil {
 		return nil, err
 	}
-	name, config := namespace.Name, who.Snapshot.Config()
-	forcePrefix := config.ForceTenantPrefix
-	if tenant.Spec.ForceTenantPrefix != nil {
-		forcePrefix = *tenant.Spec.ForceTenantPrefix
-	}
-	protectedBy, protected := config.ProtectedNamespaces.Protects(name)
-	residentErr := ValidateResidents(who.Snapshot, name, tenant)
-	switch patternErr := (access.Protection{Labels: config.ProtectedNamespaces}).Err(); {
+	name := namespace.Name
+	switch {
 	case namespace.Labels[access.TenantLabel] != tenant.Name:
 		err = refuseNamespace(name, "the label %s is missing. Set it to %s", access.TenantLabel, tenant.Name)
-	case tenant.DeletionTimestamp != nil:
-		err = refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
 	case reservedNames.MatchString(name):
 		err = refuseNamespace(name, "the name is reserved for Kubernetes or its distribution. Choose another")
-	case patternErr != nil:
-		err = refuseNamespace(name, "%v. Ask an administrator to correct it", patternErr)
-	case protected:
-		err = refuseNamespace(name, "the name is protected by %s. Choose another", protectedBy)
-	case residentErr != nil:
-		err = residentErr
-	case forcePrefix && !strings.HasPrefix(name, tenant.Name+"-"):
-		err = refuseNamespace(name, "the name must start with the tenant's (forceTenantPrefix). Use %s-%s", tenant.Name, name)
 	default:
-		// A create is an edit of what the namespace would be had the caller set nothing.
-		var owners []metav1.OwnerReference
-		if slices.Contains(namespace.OwnerReferences, OwnedBy(tenant)) {
-			owners = append(owners, OwnedBy(tenant))
-		}
-		err = g.ValidateUpdate(who, ToOwnTenants, blankNamespace(who.Snapshot, name, tenant.Name, owners...), namespace)
+		err = cmp.Or(ValidateResidents(who.Snapshot, name, tenant), validateName(who.Snapshot.Config(), name, tenant))
 	}
-	return tenant, err
+	if err != nil {
+		return tenant, err
+	}
+	// A create is an edit of what the namespace would be had the caller set nothing.
+	var owners []metav1.OwnerReference
+	if slices.Contains(namespace.OwnerReferences, OwnedBy(tenant)) {
+		owners = append(owners, OwnedBy(tenant))
+	}
+	return tenant, g.ValidateUpdate(who, ToOwnTenants, blankNamespace(who.Snapshot, name, tenant.Name, owners...), namespace)
+}
+
+// validateName has the rules for a new namespace that Capsule has too.
+func validateName(config *access.Config, name string, tenant *access.Tenant) error {
+	protectedBy, protected := config.ProtectedNamespaces.Protects(name)
+	switch patternErr := (access.Protection{Labels: config.ProtectedNamespaces}).Err(); {
+	case tenant.DeletionTimestamp != nil:
+		return refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
+	case patternErr != nil:
+		return refuseNamespace(name, "%v. Ask an administrator to correct it", patternErr)
+	case protected:
+		return refuseNamespace(name, "the name is protected by %s. Choose another", protectedBy)
+	case ptr.Deref(tenant.Spec.ForceTenantPrefix, config.ForceTenantPrefix) && !strings.HasPrefix(name, tenant.Name+"-"):
+		return refuseNamespace(name, "the name must start with the tenant's (forceTenantPrefix). Use %s-%s", tenant.Name, name)
+	}
+	return nil
 }
 
 func blankNamespace(snapshot *access.Snapshot, name, tenant string, owners ...metav1.OwnerReference) *corev1.Namespace {

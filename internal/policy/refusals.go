@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -23,8 +24,11 @@ func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request)
 	if decision, err := d.Decide(ctx, who, r); decision.Action == Deny {
 		return decision.Reason, err
 	}
-	// Beside Capsule, the rest is for its webhooks to say.
-	if restricted, err := d.Restricted(ctx, who); !restricted || err != nil || !who.Snapshot.Options().Standalone {
+	// Of Capsule's webhooks, only those for namespaces are foretold.
+	if !who.Snapshot.Options().Standalone && (r.GroupResource() != namespaces || r.Subresource != "" || !who.CapsuleUser()) {
+		return "", nil
+	}
+	if restricted, err := d.Restricted(ctx, who); !restricted || err != nil {
 		return "", err
 	}
 	refusal := ValidateCordon(who.Snapshot.TenantOf(r.Namespace), r.GroupResource(), r.Name)
@@ -47,24 +51,36 @@ func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request)
 
 func refusesNamespace(who *access.UserAccess, r Request) error {
 	set, exists := who.Snapshot.NamespaceLabels(r.Name)
-	switch {
-	case exists && r.Verb == "create":
-		return refuseNamespace(r.Name, "it exists already")
-	case exists:
-		return NamespaceGuard{}.ValidateUpdate(who, ToOwnTenants, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: set}}, nil)
-	case r.Verb != "create" && r.Verb != "patch":
+	switch tenant := who.Snapshot.TenantOf(r.Name); {
+	case !exists && (r.Verb == "create" || r.Verb == "patch"):
+		return refusesNewNamespace(who, r.Name)
+	case !exists:
 		return nil
+	case r.Verb == "create":
+		return refuseNamespace(r.Name, "it exists already")
+	case who.Snapshot.Options().Standalone:
+		return NamespaceGuard{}.ValidateUpdate(who, ToOwnTenants, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Name, Labels: set}}, nil)
+	// Capsule leaves to RBAC who deletes a namespace, and who edits one that is being deleted.
+	case who.Snapshot.Terminating(r.Name):
+		return nil
+	case r.Verb != "delete" && !who.Owns(tenant):
+		return refuseNamespace(r.Name, notYourNamespace)
+	default:
+		return ValidateCordon(tenant, namespaces, r.Name)
 	}
-	namespace := blankNamespace(who.Snapshot, r.Name, "")
-	delete(namespace.Labels, access.TenantLabel)
-	tenant, err := ChooseTenant(who, namespace)
-	if err != nil {
+}
+
+func refusesNewNamespace(who *access.UserAccess, name string) error {
+	tenant, err := ChooseTenant(who, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	switch {
+	case err != nil:
 		return err
+	case who.Snapshot.Options().Standalone:
+		_, err = NamespaceGuard{}.ValidateCreate(who, blankNamespace(who.Snapshot, name, tenant.Name))
+	default:
+		err = cmp.Or(validateName(who.Snapshot.Config(), name, tenant), ValidateCordon(tenant, namespaces, name))
 	}
-	if _, err := (NamespaceGuard{}).ValidateCreate(who, blankNamespace(who.Snapshot, r.Name, tenant.Name)); err != nil {
-		return err
-	}
-	return ValidateQuota(tenant, r.Name, len(who.Snapshot.NamespacesOf(tenant.Name)))
+	return cmp.Or(err, ValidateQuota(tenant, name, len(who.Snapshot.NamespacesOf(tenant.Name))))
 }
 
 // Remedy says what a caller can do about RBAC's refusal, where tenancy has a say. It tells of no object.
