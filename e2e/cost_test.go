@@ -190,6 +190,9 @@ func TestAWatchResumesAfterAChangeThatDoesNotAlterIt(t *testing.T) {
 	binding := w.bind("@b-1", "view", "@ann")
 	w.ann.comesToSee(promise, namespaces, "@a-1 @a-2 @b-1 @free")
 	w.admin.remove(binding).succeeds()
+	const setting = `{kind: ProxySetting, metadata: {namespace: "@b-1", name: s}, spec: {subjects: [{kind: User, name: "@ann", proxySettings: [{kind: %s, operations: [List]}]}]}}`
+	w.apply(fmt.Sprintf(setting, "StorageClasses"))
+	w.admin.remove("/apis/capsule.clastix.io/v1beta1/namespaces/@b-1/proxysettings/s").succeeds()
 	w.admin.label(annsNode, "a: b").succeeds()
 	for _, ann := range []*actor{w.ann, w.ann.via(stripping)} {
 		ann.comesToSee(promise, namespaces, "@a-1 @a-2 @free")
@@ -197,6 +200,9 @@ func TestAWatchResumesAfterAChangeThatDoesNotAlterIt(t *testing.T) {
 		// That could have shown her its config maps.
 		ann.watch(maps).expect("ERROR 410")
 	}
+	w.apply(fmt.Sprintf(setting, "Nodes"))
+	w.ann.comesToSee(promise, nodes, "@n-a @n-b")
+	w.ann.watch(pool).expect("ERROR 410")
 }
 
 // This runs alone, for the same reason.

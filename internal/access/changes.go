@@ -22,6 +22,7 @@ type about int
 const (
 	everything    about = iota // the configuration, and the first filling of the caches
 	subjectGrants              // what tenancy grants a subject
+	subjectShared              // what ProxySettings pass on to a subject, by the name that they give the kind
 	subjectJoined              // a namespace that a subject has become a member of
 	subjectLost                // namespaces that a subject may have lost, or has been shared
 	subjectRBAC                // the ClusterRoleBindings of a subject, and their roles
@@ -98,6 +99,12 @@ func (w *UserAccess) RBACChanged(namespace string) time.Time {
 // GrantsChanged returns when the result of Grant may last have changed for a resource.
 func (w *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time {
 	at := w.latest(w.RBACChanged(""), subjectGrants)
+	kind, _ := w.Snapshot.kindOf(resource)
+	for _, subject := range w.subjects {
+		for _, name := range []string{kind.setting, resource.Resource, "*"} {
+			at = w.Snapshot.latest(at, topic{subjectShared, subject, name})
+		}
+	}
 	// A member gets all CRDs, and nobody else any.
 	if w.Snapshot.showsMembers(resource) && resource != CRDs.GroupResource() {
 		return w.latest(w.latest(at, subjectLost), subjectJoined)

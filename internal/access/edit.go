@@ -217,8 +217,14 @@ func (s *Snapshot) touchShares(m mention) {
 		if share.subject.isEverybody() {
 			continue
 		}
-		if s.touchSubjects(subjectLost, share.subject); len(share.kinds)+len(share.rules) > 0 {
-			s.touchSubjects(subjectGrants, share.subject)
+		s.touchSubjects(subjectLost, share.subject)
+		for _, grant := range share.kinds {
+			s.touch(topic{subjectShared, share.subject, grant.Kind})
+		}
+		for _, rule := range share.rules {
+			for _, resource := range rule.resources {
+				s.touch(topic{subjectShared, share.subject, resource})
+			}
 		}
 	}
 }
