@@ -32,12 +32,6 @@ func (b *bench) compare(ctx context.Context, w work) error {
 	if admin := b.direct(b.adminToken()); w.busy {
 		go wait.Until(func() { _ = admin.do(ctx, http.MethodPatch, "/api/v1/namespaces/t199-0", change()) }, 20*time.Millisecond, ctx.Done())
 	}
-	if other := b.through(b.owner("t1")); w.beside {
-		go wait.Until(func() { _ = other.do(ctx, http.MethodGet, "/version", "") }, 500*time.Millisecond, ctx.Done())
-	}
-	if balancer := b.through(""); w.probed {
-		go wait.Until(func() { _ = balancer.do(ctx, http.MethodGet, "/healthz", "") }, 500*time.Millisecond, ctx.Done())
-	}
 	send, err := b.prepare(ctx, w)
 	if err != nil {
 		return err

@@ -43,7 +43,6 @@ func pause(duration time.Duration) func() error {
 // Directly, both are ordinary users with a right to the whole kind, so that priority and fairness treats them alike.
 func (b *bench) floods(ctx context.Context) (string, error) {
 	const rounds, round = 4, 2 * time.Second
-	const nodes, pods = "/api/v1/nodes", "/api/v1/pods"
 	if _, err := b.Run(ctx, b.Kubectl, "create", "clusterrolebinding", "readers", "--clusterrole=tenantgate:read-all", "--group=readers"); err != nil {
 		return "", err
 	}
@@ -53,7 +52,7 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 		selectors       map[string]string
 	}
 	sides := []side{
-		{b.direct(b.owner("polite", "readers")), b.direct(b.owner("flooder", "readers")), nodes + "?labelSelector=pool%3Dp0",
+		{b.direct(b.owner("polite", "readers")), b.direct(b.owner("flooder", "readers")), pool,
 			map[string]string{nodes: "?labelSelector=pool%3Dp0", pods: "?labelSelector=of%3Dt1"}},
 		{b.through(b.owner("t0")), b.through(b.owner("t1")), nodes, nil},
 	}
@@ -84,7 +83,7 @@ func (b *bench) junkTokens(ctx context.Context) (string, error) {
 	polite, stranger := b.through(b.owner("t0")), b.through("")
 	var calm, during samples
 	var took time.Duration
-	err := errors.Join(b.politely(ctx, polite, "/api/v1/nodes", &calm, pause(5*time.Second)), b.politely(ctx, polite, "/api/v1/nodes", &during, func() error {
+	err := errors.Join(b.politely(ctx, polite, nodes, &calm, pause(5*time.Second)), b.politely(ctx, polite, nodes, &during, func() error {
 		defer func(started time.Time) { took = time.Since(started) }(time.Now())
 		sending, failed := errgroup.WithContext(ctx)
 		sending.SetLimit(senders)

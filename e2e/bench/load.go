@@ -43,14 +43,14 @@ func nodeManifest(i int) string {
 	}
 	pool := i / nodesInPool
 	return fmt.Sprintf(`{"metadata":{"name":"n%d","labels":{"pool":"p%d","rack":"r%d","pair":"u%d","kubernetes.io/hostname":"n%[1]d",
-"kubernetes.io/os":"linux","kubernetes.io/arch":"amd64","topology.kubernetes.io/zone":"a"}},"status":{"images":[%[5]s]}}`, i, pool, pool, pool/2, strings.Join(images, ","))
+%[6]q:"true","kubernetes.io/os":"linux","kubernetes.io/arch":"amd64","topology.kubernetes.io/zone":"a"}},"status":{"images":[%[5]s]}}`, i, pool, pool, pool/2, strings.Join(images, ","), []string{"even", "odd"}[i%2])
 }
 
 func (b *bench) load(ctx context.Context) error {
 	tenants := baseTenants * b.scale
-	nodes := tenants / tenantsInPool * nodesInPool
+	nodeCount := tenants / tenantsInPool * nodesInPool
 	fmt.Printf("Loading %d tenants, %d namespaces, %d nodes and %d pods, and one tenant of %d namespaces.\n",
-		tenants, tenants*namespacesEach, nodes, baseTenants*namespacesEach*podsEach, wideNamespaces)
+		tenants, tenants*namespacesEach, nodeCount, baseTenants*namespacesEach*podsEach, wideNamespaces)
 	if err := errors.Join(b.Install(ctx, "--set", "standalone=true"), b.StartControllers()); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (b *bench) load(ctx context.Context) error {
 		admin.do(ctx, http.MethodPost, tenantsPath, tenantManifest("wide", "wide", "")),
 		admin.do(ctx, http.MethodPost, tenantsPath, tenantManifest("rack", "rack", `"rack":"r1"`)),
 		create(namespaces, func(i int) (string, string) { return "/api/v1/namespaces", namespaceManifest(namespaceOf(i)) }),
-		create(nodes, func(i int) (string, string) { return "/api/v1/nodes", nodeManifest(i) }),
+		create(nodeCount, func(i int) (string, string) { return nodes, nodeManifest(i) }),
 		create(baseTenants*namespacesEach*podsEach, func(i int) (string, string) {
 			namespace, tenant := namespaceOf(i / podsEach)
 			return "/api/v1/namespaces/" + namespace + "/pods", podManifest(i%podsEach, tenant)

@@ -76,7 +76,8 @@ func (b *bench) run(ctx context.Context) (err error) {
 		name string
 		run  func(context.Context) (string, error)
 	}{
-		{"own time", b.ownTime}, {"tenant edit", b.tenantEdit}, {"floods", b.floods}, {"junk tokens", b.junkTokens},
+		{"own time", b.ownTime}, {"own rate", b.ownRate}, {"floods", b.floods}, {"junk tokens", b.junkTokens},
+		{"first list", b.firstList}, {"pages", b.pages}, {"resumed watch", b.resumedWatch}, {"tenant edit", b.tenantEdit},
 		{"large list", b.largeList}, {"1,000 watches", b.watches}, {"idle watches", b.idleWatches}, {"rolling restart", b.rollingRestart},
 		{"users at their limits", b.hoards},
 	} {

@@ -32,6 +32,15 @@ func cpuOf(process *cluster.Process) func() float64 {
 	}
 }
 
+// bytesReadBy reads how much a process has taken from its sockets and files, which is zero but on Linux.
+func bytesReadBy(process *cluster.Process) func() float64 {
+	return func() float64 {
+		proc, _ := procfs.NewProc(process.PID())
+		traffic, _ := proc.IO()
+		return float64(traffic.RChar)
+	}
+}
+
 // resident is memory in bytes. The total counts the pages of the program's own file that the kernel has mapped.
 type resident struct{ total, file uint64 }
 

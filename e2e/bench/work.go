@@ -17,19 +17,17 @@ type work struct {
 	items int
 	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
 	patches, busy bool
-	// beside has another tenant send a request now and then, and probed a load balancer.
-	beside, probed bool
 	// slow work needs longer rounds. scaled work is compared between sizes of the cluster.
 	slow, scaled bool
 }
 
+const (
+	nodes, pool  = "/api/v1/nodes", "/api/v1/nodes?labelSelector=pool%3Dp0"
+	pods, onePod = "/api/v1/pods", "/api/v1/namespaces/t0-0/pods/p0"
+)
+
 func allWork() []work {
-	own, many := []string{"t0"}, []string{"t0"}
-	for i := range 299 {
-		many = append(many, fmt.Sprint("group-", i))
-	}
-	const nodes, pool, pods = "/api/v1/nodes", "/api/v1/nodes?labelSelector=pool%3Dp0", "/api/v1/pods"
-	const onePod = "/api/v1/namespaces/t0-0/pods/p0"
+	own := []string{"t0"}
 	return []work{
 		{name: "get one pod", groups: own, path: onePod, items: 1, scaled: true},
 		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: "/api/v1/namespaces?labelSelector=capsule.clastix.io/tenant%3Dt0", items: 5, scaled: true},
@@ -37,11 +35,7 @@ func allWork() []work {
 		{name: "50 pods with -A", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, scaled: true},
 		{name: "40 nodes of two unlike selectors", groups: []string{"t0", "rack"}, path: nodes, direct: nodes + "?labelSelector=pair%3Du0", items: 40},
 		{name: "200 pods in 200 namespaces", groups: []string{"wide"}, path: pods, direct: pods + "?labelSelector=of%3Dwide", items: 200, slow: true},
-		{name: "20 nodes in 300 groups", groups: many, path: nodes, direct: pool, items: 20},
 		{name: "guarded node patch", groups: own, path: nodes + "/n", patches: true, slow: true, scaled: true},
-		{name: "get one pod beside another tenant", groups: own, path: onePod, items: 1, beside: true},
-		{name: "20 nodes beside another tenant", groups: own, path: nodes, direct: pool, items: 20, beside: true},
-		{name: "get one pod beside health checks", groups: own, path: onePod, items: 1, probed: true},
 		{name: "20 nodes during writes", groups: own, path: nodes, direct: pool, items: 20, busy: true, slow: true},
 		{name: "50 pods during writes", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, busy: true, slow: true},
 	}
