@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -67,6 +68,55 @@ func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
 	for _, finish := range pending {
 		equal(t, "once she is no owner", finish(), 403)
 	}
+	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
+}
+
+// This runs alone, since a change of a role by another test would refuse the old version by chance.
+func TestATerminatingNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
+	w := shared.world(t)
+	const objects = namespaces + "/@b-1/configmaps"
+	w.awaitResumable(w.site.proxy)
+	w.configMap("@b-1/bens")
+	bens := w.admin.get(objects).list().ResourceVersion
+	w.admin.remove(objects + "/bens").succeeds()
+	w.namespace("@b-1", "@a")
+	w.apply(`{kind: ConfigMap, metadata: {namespace: "@b-1", name: stuck, finalizers: [example.com/one]}}`)
+	w.ann.awaitRight("delete", "namespaces", "@b-1")
+	w.ann.remove(namespaces + "/@b-1").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("list", "configmaps", "@b-1") }, false)
+	time.Sleep(promise)
+
+	anns := w.ann.get(objects).list().ResourceVersion
+	w.ann.sees(objects+"?resourceVersionMatch=Exact&resourceVersion="+anns, "@b-1/stuck")
+	w.ann.sees(objects+"?resourceVersionMatch=Exact&resourceVersion="+bens, "410")
+	w.ann.watch(objects + "?watch=1&resourceVersion=" + bens).expect("ERROR 410")
+	watch := w.ann.watch(objects + "?watch=1&resourceVersion=" + anns)
+	w.ann.patch(objects+"/stuck", `{metadata: {finalizers: null}}`).succeeds()
+	becomes(t, patience, "her watch", func() string { return watch.next(patience).String() }, "DELETED @b-1/stuck")
+}
+
+func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
+	w := newWorld(t)
+	const stuck = namespaces + "/@a-2/secrets/stuck"
+	var meanwhile atomic.Pointer[func()]
+	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Has("dryRun") && meanwhile.Load() != nil {
+			(*meanwhile.Swap(nil))()
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two]}}`)
+	w.ann.remove(namespaces + "/@a-2").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
+	becomes(t, patience, "her first patch", func() int { return ann.patch(stuck, `{metadata: {finalizers: [example.com/two]}}`).code }, 200)
+	meanwhile.Store(new(func() {
+		w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
+		for deadline := time.Now().Add(patience); ann.get(namespaces).names() != "@a-1" && time.Now().Before(deadline); {
+			time.Sleep(25 * time.Millisecond)
+		}
+	}))
+	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
+	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
 }
 

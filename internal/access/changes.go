@@ -156,3 +156,14 @@ func (w *UserAccess) NamespacesChanged() time.Time {
 	}
 	return at
 }
+
+// ChangedIn is NamespacesChanged, with the gain of some namespaces and the user's rights in them.
+func (w *UserAccess) ChangedIn(namespaces ...string) time.Time {
+	at := w.NamespacesChanged()
+	for _, namespace := range namespaces {
+		if changed := w.RBACChanged(namespace); changed.After(at) {
+			at = changed
+		}
+	}
+	return at
+}

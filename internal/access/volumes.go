@@ -78,11 +78,9 @@ func (s *Snapshot) ClaimedVolumes(namespace string) (names []string) {
 
 // VolumesChanged returns when the volumes that the user sees through the claims of their namespaces may last have changed.
 func (w *UserAccess) VolumesChanged(namespaces []string) time.Time {
-	at := w.NamespacesChanged()
+	at := w.ChangedIn(namespaces...)
 	for _, namespace := range namespaces {
-		if changed := w.Snapshot.latest(w.RBACChanged(namespace), topic{about: namespaceVolumes, name: namespace}); changed.After(at) {
-			at = changed
-		}
+		at = w.Snapshot.latest(at, topic{about: namespaceVolumes, name: namespace})
 	}
 	return at
 }

@@ -11,13 +11,9 @@ import (
 const ManyNamespaces = 8
 
 func (d Decider) acrossNamespaces(ctx context.Context, who *access.UserAccess, r Request, scope Scope, earlier Decision) (_ Decision, err error) {
-	scope.ChangedWidely = who.NamespacesChanged()
-	scope.Changed = scope.ChangedWidely
+	scope.ChangedWidely, scope.Changed = who.NamespacesChanged(), who.ChangedIn(scope.Seen...)
 	for _, namespace := range scope.Seen {
 		scope.attached = append(scope.attached, who.Snapshot.Attached(namespace))
-		if changed := who.RBACChanged(namespace); changed.After(scope.Changed) {
-			scope.Changed = changed
-		}
 	}
 	scope.Unsettled = !who.Time.After(scope.Changed.Add(settleTime))
 	if first := r; r.Verb == "list" && !scope.Unsettled && len(scope.Seen) > ManyNamespaces {

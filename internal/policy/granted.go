@@ -28,7 +28,7 @@ func grantedScope(who *access.UserAccess, r Request) (Scope, bool) {
 	case r.isNodeLease():
 		scope.Namespace = r.Namespace
 	case outlivesBindings(who, r):
-		scope.Namespace, scope.Changed = r.Namespace, who.NamespacesChanged()
+		scope.Namespace, scope.Changed = r.Namespace, who.ChangedIn(r.Namespace)
 		scope.Selection = access.Selection{{Source: ownersRoles}}
 		return scope, true
 	case r.ObjectNamespace() == "":
