@@ -8,6 +8,7 @@ import (
 	"net/http/httptrace"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"golang.org/x/net/websocket"
@@ -100,6 +101,37 @@ func TestUserLimits(t *testing.T) {
 	}
 	w.account("@a-2", "one-more").via(proxy).get(nodes + "?watch=1").isOverTheLimit(`the service accounts of Tenant "@a" are together at the limit of 6`)
 	w.account("@b-1", "robot").via(proxy).watch(nodes + "?watch=1")
+}
+
+func TestAFloodOfListsWaitsInItsOwnQueue(t *testing.T) {
+	w := newWorld(t)
+	const flood = "?labelSelector=!flood"
+	var arrived atomic.Int32
+	proceed := make(chan struct{})
+	proxy := w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.RawQuery, "flood") {
+			arrived.Add(1)
+			select {
+			case <-proceed:
+			case <-w.Context().Done():
+			}
+		}
+		next.ServeHTTP(rw, r)
+	})
+	ann, answers := w.ann.via(proxy), make(chan string, 20)
+	for range cap(answers) {
+		go func() { answers <- ann.get(nodes + flood).names() }()
+	}
+	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 20)
+	becomes(t, patience, "lists at the API server", arrived.Load, 8)
+	w.ben.via(proxy).sees(nodes, "@n-b")
+	ann.sees(namespaces, "@a-1 @a-2")
+	ann.get(annsNode).succeeds()
+	equal(t, "lists at the API server", arrived.Load(), 8)
+	close(proceed)
+	for range cap(answers) {
+		equal(t, "her nodes", <-answers, "@n-a")
+	}
 }
 
 func TestAnonymousCallersAreLimitedByAddressAndTogether(t *testing.T) {

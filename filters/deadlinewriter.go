@@ -14,12 +14,17 @@ type deadlineWriter struct {
 	// timeout is how long one write may block, or zero for no limit.
 	timeout time.Duration
 	writing atomic.Bool
+	// beforeWrite may be nil.
+	beforeWrite func()
 }
 
 type deadliner interface{ SetWriteDeadline(time.Time) error }
 
 // begin sets a deadline until the result is called. Over HTTP/2, one that is left set would end a quiet watch.
 func (w *deadlineWriter) begin(to deadliner) (end func()) {
+	if w.beforeWrite != nil {
+		w.beforeWrite()
+	}
 	if w.writing.Store(true); w.timeout != 0 {
 		_ = to.SetWriteDeadline(time.Now().Add(w.timeout))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/tenantgate/tenantgate/filters/internal/limit"
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/peer"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
@@ -21,6 +23,9 @@ import (
 // All users together may hold as much of lists as one may. Past that, a few may still hold a little each, so that
 // one cannot stop everyone's lists. The chart requests the sum.
 const spareDisk, spareUsers = 32 << 20, 8
+
+// parallelLists is how many of one user's lists of a resource are worked on at a time. That keeps a flood's queue out of everyone's way.
+const parallelLists = 8
 
 // WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of memory.
 // It goes by whoever logged in. With a store, a tenant's service accounts count together.
@@ -31,7 +36,7 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 	lists := limit.NewCap(limits.ListBytesPerUser, limits.ServiceAccountShares, "bytes of lists in flight. Ask for large ones in pages")
 	disk := limit.NewCap(limits.ListBytesPerUser, 1, "bytes of lists on disk")
 	spare := limit.NewCap(spareDisk, spareUsers, "")
-	memory := limit.NewMemoryGuard(limits.MemoryBytes)
+	memory, listing := limit.NewMemoryGuard(limits.MemoryBytes), &keyed.Semaphore{Size: parallelLists}
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		info, account, open, out := infoOf(r), accountOf(r, store), requests, &deadlineWriter{ResponseWriter: w}
 		if info.isStream() {
@@ -59,6 +64,16 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 			return err
 		}
 		defer done()
+		if info.Verb == "list" {
+			release, err := listing.Acquire(ctx, account.Name+" "+info.attributes().GroupResource().String())
+			if err != nil {
+				Error(w, r, err)
+				return nil
+			}
+			// A client that reads slowly does not hold up the next list.
+			out.beforeWrite = sync.OnceFunc(release)
+			defer out.beforeWrite()
+		}
 		if err := measureBody(r); err != nil {
 			Error(w, r, err)
 		} else {
