@@ -119,6 +119,36 @@ func TestManyNamespacesCostFewCalls(t *testing.T) {
 	}
 }
 
+func TestAUnionIsOfOneVersionAndSparesEtcd(t *testing.T) {
+	w := newWorld(t)
+	var exact atomic.Int32
+	var meanwhile atomic.Pointer[func()]
+	ann := unlikePools(w).via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch match := r.URL.Query().Get("resourceVersionMatch"); {
+		case r.Header.Get("Audit-Id") == "":
+		case match == "Exact":
+			exact.Add(1)
+		case match != "" && meanwhile.Load() != nil:
+			(*meanwhile.Swap(nil))()
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	all := ann.get(nodes).names()
+	becomes(t, patience, "lists that may go to etcd", func() int32 {
+		exact.Store(0)
+		ann.sees(nodes, all)
+		return exact.Load()
+	}, 0)
+	meanwhile.Store(new(func() {
+		for name := range strings.FieldsSeq(all) {
+			w.admin.label(nodes+"/"+name, "late: x").succeeds()
+		}
+		w.admin.get(nodes).succeeds()
+	}))
+	ann.sees(nodes+"?labelSelector=!late", all)
+	ann.sees(nodes+"?labelSelector=!late", "")
+}
+
 func TestPagesOfAUnionReadLittleTwice(t *testing.T) {
 	w := newWorld(t)
 	ann := unlikePools(w)

@@ -8,10 +8,14 @@ import (
 	"encoding/base64"
 	"io"
 	"iter"
+	"maps"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenantgate/tenantgate/internal/access"
 	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 const (
@@ -100,10 +104,10 @@ func (p *pager) openPart(ctx context.Context, term access.Term, key string) (*pa
 	one.from.Cursor = p.from.Cursors[key]
 	query, exact := one.query(p.limit)
 	namespace := p.scope.Namespace
-	answer, err := one.open(ctx, one.request(namespace, query, one.cursorFor(namespace)))
+	answer, err := one.openCached(ctx, one.request(namespace, query, one.cursorFor(namespace)))
 	if err == nil && p.from.ResourceVersion == 0 {
 		if p.from.ResourceVersion = answer.peekResourceVersion(); p.from.ResourceVersion != 0 {
-			one.from.ResourceVersion = p.from.ResourceVersion
+			one.from.ResourceVersion, p.latest = p.from.ResourceVersion, true
 		} else {
 			// The head comes last, so an empty list must fix it.
 			answer.close()
@@ -127,6 +131,21 @@ func (p *pager) openPart(ctx context.Context, term access.Term, key string) (*pa
 	})
 	one.advance()
 	return one, nil
+}
+
+// openCached takes the API server's cache if that is still at our resourceVersion. Asked for exactly that,
+// the API server would read the whole kind from etcd, unless the kind was written since the last compaction.
+func (p *pager) openCached(ctx context.Context, exact upstream.Request) (reply, error) {
+	if cached := exact; p.latest {
+		cached.Query = maps.Clone(exact.Query)
+		cached.Query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
+		answer, err := p.open(ctx, cached)
+		if err != nil || answer.peekResourceVersion() == p.from.ResourceVersion {
+			return answer, err
+		}
+		answer.close()
+	}
+	return p.open(ctx, exact)
 }
 
 func (p *pager) only(terms ...access.Term) *pager {

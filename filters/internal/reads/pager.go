@@ -38,6 +38,8 @@ type pager struct {
 	lend bool
 	// from is where to start. Its resourceVersion is zero for the latest, until the first reply fixes it.
 	from continueToken
+	// latest is set once the head of a merge's first reply has fixed it.
+	latest bool
 	// limit is zero for all.
 	limit int64
 	visit func(codec.Shape, codec.Item) error
