@@ -144,6 +144,32 @@ func untold(was, is *UserAccess) string {
 	return ""
 }
 
+func TestAnotherTenantsSettingChangesOnlyWhatItShares(t *testing.T) {
+	const robot = "system:serviceaccount:a-1:robot"
+	before := Empty(Options{})
+	for _, name := range []string{"a", "b"} {
+		before = before.With(object(t, `{%s, metadata: {name: %s}, spec: {nodeSelector: {pool: %[2]s}}}`, tenantHead, name),
+			object(t, `{apiVersion: v1, kind: Namespace, metadata: {name: %s-1, labels: {%s: %[1]s}}}`, name, TenantLabel))
+	}
+	const nodes, all = `proxySettings: [{kind: Nodes, operations: [List]}]`, `clusterResources: [{apiGroups: ["*"], resources: ["*"], selector: {}}]`
+	for _, row := range []struct {
+		user, subjects    string
+		nodes, namespaces bool
+	}{
+		{"ann", `{kind: User, name: ann}`, false, true},
+		{"ann", `{kind: User, name: ann, ` + nodes + `}`, true, true},
+		{"ann", `{kind: User, name: ann, ` + all + `}`, true, true},
+		{robot, `{kind: User, name: "` + robot + `", ` + nodes + `}`, false, false},
+	} {
+		after := before.With(object(t, `{apiVersion: capsule.clastix.io/v1beta1, kind: ProxySetting, metadata: {namespace: b-1, name: s}, spec: {subjects: [%s]}}`, row.subjects))
+		was, is := before.UserAccess(&user.DefaultInfo{Name: row.user}), after.UserAccess(&user.DefaultInfo{Name: row.user})
+		nodes, namespaces := is.GrantsChanged(Nodes.GroupResource()).After(was.GrantsChanged(Nodes.GroupResource())), is.NamespacesChanged().After(was.NamespacesChanged())
+		if nodes != row.nodes || namespaces != row.namespaces {
+			t.Errorf("%s changes nodes: %t, and namespaces: %t", row.subjects, nodes, namespaces)
+		}
+	}
+}
+
 func TestOneBadTenantRestrictsItsOwnersAndGrantsNothing(t *testing.T) {
 	good := Empty(Options{}).With(object(t, `{%s, metadata: {name: good}, spec: {owners: [{kind: User, name: ann}], nodeSelector: {pool: a}}}`, tenantHead))
 	s := good.With(object(t, `{%s, metadata: {name: bad}, spec: {cordoned: maybe, owners: [{kind: User, name: ben}], nodeSelector: {pool: b}}}`, tenantHead))

@@ -9,8 +9,8 @@ import (
 )
 
 // A Snapshot remembers when things last changed, so that cached reviews can be dropped and a watch that
-// resumes from before a change can be refused. Topics share a fixed number of slots, which bounds the memory;
-// a collision only makes something look newer than it is.
+// resumes from before a change can be refused. Topics about the same thing share a fixed number of slots, which
+// bounds the memory; a collision only makes something look newer than it is.
 type topic struct {
 	about   about
 	subject Subject
@@ -22,7 +22,7 @@ type about int
 const (
 	everything    about = iota // the configuration, and the first filling of the caches
 	subjectGrants              // what tenancy grants a subject
-	subjectShared              // what ProxySettings pass on to a subject, by the name that they give the kind
+	subjectShared              // what ProxySettings pass on to a subject of one resource
 	subjectJoined              // a namespace that a subject has become a member of
 	subjectLost                // namespaces that a subject may have lost, or has been shared
 	subjectRBAC                // the ClusterRoleBindings of a subject, and their roles
@@ -33,7 +33,13 @@ const (
 	namespaceVolumes // the volumes that are bound to the claims of a namespace
 )
 
-func (t topic) slot() uint16 { return uint16(maphash.Comparable(hashSeed, t)) } //nolint:gosec // Truncation picks the slot.
+// A slot keeps what tenants can write at will, such as subjects, apart from what they cannot.
+type slot struct {
+	about about
+	hash  uint16
+}
+
+func (t topic) slot() slot { return slot{t.about, uint16(maphash.Comparable(hashSeed, t))} } //nolint:gosec // Truncation picks the slot.
 
 func (s *Snapshot) touch(t topic) { s.changes.set(t.slot(), time.Now()) }
 
@@ -99,11 +105,8 @@ func (w *UserAccess) RBACChanged(namespace string) time.Time {
 // GrantsChanged returns when the result of Grant may last have changed for a resource.
 func (w *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time {
 	at := w.latest(w.RBACChanged(""), subjectGrants)
-	kind, _ := w.Snapshot.kindOf(resource)
 	for _, subject := range w.subjects {
-		for _, name := range []string{kind.setting, resource.Resource, "*"} {
-			at = w.Snapshot.latest(at, topic{subjectShared, subject, name})
-		}
+		at = w.Snapshot.latest(at, topic{subjectShared, subject, resource.Resource})
 	}
 	// A member gets all CRDs, and nobody else any.
 	if w.Snapshot.showsMembers(resource) && resource != CRDs.GroupResource() {

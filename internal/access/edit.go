@@ -124,10 +124,9 @@ func (s *Snapshot) setNamespace(name string, object metav1.Object) {
 	// The namespace's own service accounts count in another tenant now.
 	s.touchSubjects(subjectGrants, accountsOf(name))
 	s.touchSubjects(subjectLost, guests.UnsortedList()...)
-	s.touchSubjects(subjectJoined, s.guests(name).UnsortedList()...)
-	for _, m := range s.mentions.get(name) {
-		s.touchShares(m)
-	}
+	guestsNow := s.guests(name)
+	s.touchSubjects(subjectJoined, guestsNow.UnsortedList()...)
+	s.touchShares(guests.Union(guestsNow), s.mentions.get(name)...)
 }
 
 func (s *Snapshot) setInvited(name string, object metav1.Object) (changed bool) {
@@ -187,7 +186,7 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 	} else {
 		s.mentions.remove(namespace)
 	}
-	tenant, guestsNow := s.TenantOf(namespace), s.guests(namespace)
+	guestsNow := s.guests(namespace)
 	for _, subject := range slices.Concat(old.subjects, next.subjects) {
 		if subject.isEverybody() {
 			continue
@@ -205,25 +204,23 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 	}
 	if next.isBinding {
 		s.touchBound(namespace, concernedBy(old, next))
-	} else if tenant != nil {
-		s.touchShares(old)
-		s.touchShares(next)
+	} else {
+		s.touchShares(guests.Union(guestsNow), old, next)
 	}
 }
 
-// touchShares notes an edit of a ProxySetting. Each of its subjects has the tenant's namespaces, and some have more.
-func (s *Snapshot) touchShares(m mention) {
-	for _, share := range m.shares {
-		if share.subject.isEverybody() {
-			continue
-		}
-		s.touchSubjects(subjectLost, share.subject)
-		for _, grant := range share.kinds {
-			s.touch(topic{subjectShared, share.subject, grant.Kind})
-		}
-		for _, rule := range share.rules {
-			for _, resource := range rule.resources {
-				s.touch(topic{subjectShared, share.subject, resource})
+// touchShares notes an edit of ProxySettings. Each subject that counts has the tenant's namespaces, and some have more.
+func (s *Snapshot) touchShares(guests sets.Set[Subject], settings ...mention) {
+	for _, setting := range settings {
+		for _, share := range setting.shares {
+			if !guests.Has(share.subject) {
+				continue
+			}
+			s.touchSubjects(subjectLost, share.subject)
+			for _, kind := range kinds {
+				if share.names(kind) {
+					s.touch(topic{subjectShared, share.subject, kind.Resource})
+				}
 			}
 		}
 	}

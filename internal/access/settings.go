@@ -30,9 +30,12 @@ func compileRules(specs []ClusterResource, source string) []rule {
 	return rules
 }
 
+func (r rule) names(resource string) bool {
+	return slices.Contains(r.resources, resource) || slices.Contains(r.resources, "*")
+}
+
 func (r rule) covers(resource schema.GroupVersionResource, operation Operation) bool {
-	return (operation == Get || operation == List && r.list) &&
-		(slices.Contains(r.resources, resource.Resource) || slices.Contains(r.resources, "*")) &&
+	return (operation == Get || operation == List && r.list) && r.names(resource.Resource) &&
 		slices.ContainsFunc(r.groups, func(entry string) bool { return MatchesAPIGroup(entry, resource.GroupVersion()) })
 }
 
@@ -52,6 +55,12 @@ type share struct {
 	kinds   []KindGrant
 	rules   []rule
 	source  string
+}
+
+// names reports whether the share may pass on any of a kind.
+func (s share) names(k kind) bool {
+	return slices.ContainsFunc(s.kinds, func(grant KindGrant) bool { return grant.Kind == k.setting }) ||
+		slices.ContainsFunc(s.rules, func(r rule) bool { return r.names(k.Resource) })
 }
 
 func compileProxySetting(object *ProxySettingObject) []share {

@@ -49,7 +49,7 @@ type Snapshot struct {
 	keepsObjects bool
 	objects      cowMap[objectKey, *unstructured.Unstructured]
 
-	changes        cowMap[uint16, time.Time]
+	changes        cowMap[slot, time.Time]
 	bindingChanges cowMap[string, []bindingChange]
 	// editing is the resourceVersion of the object that is being applied.
 	editing uint64
