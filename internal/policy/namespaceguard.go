@@ -86,7 +86,7 @@ func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1
 	case reservedNames.MatchString(name):
 		err = refuseNamespace(name, "the name is reserved for Kubernetes or its distribution. Choose another")
 	default:
-		err = cmp.Or(ValidateResidents(who.Snapshot, name, tenant), validateName(who.Snapshot.Config(), name, tenant))
+		err = cmp.Or(validateLive(tenant, name), ValidateResidents(who.Snapshot, name, tenant), validateName(who.Snapshot.Config(), name, tenant))
 	}
 	if err != nil {
 		return tenant, err
@@ -99,12 +99,17 @@ func (g NamespaceGuard) ValidateCreate(who *access.UserAccess, namespace *corev1
 	return tenant, g.ValidateUpdate(who, ToOwnTenants, blankNamespace(who.Snapshot, name, tenant.Name, owners...), namespace)
 }
 
+func validateLive(tenant *access.Tenant, name string) error {
+	if tenant.DeletionTimestamp != nil {
+		return refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
+	}
+	return nil
+}
+
 // validateName has the rules for a new namespace that Capsule has too.
 func validateName(config *access.Config, name string, tenant *access.Tenant) error {
 	protectedBy, protected := config.ProtectedNamespaces.Protects(name)
 	switch patternErr := (access.Protection{Labels: config.ProtectedNamespaces}).Err(); {
-	case tenant.DeletionTimestamp != nil:
-		return refuseNamespace(name, "%s is being deleted. Use another tenant", tenant)
 	case patternErr != nil:
 		return refuseNamespace(name, "%v. Ask an administrator to correct it", patternErr)
 	case protected:

@@ -37,11 +37,7 @@ func (d Decider) Refuses(ctx context.Context, who *access.UserAccess, r Request)
 	case r.Name != "":
 		refusal = refusesNamespace(who, r)
 	case r.Verb == "create":
-		for _, tenant := range who.Owned {
-			if refusal = ValidateQuota(tenant, "", len(who.Snapshot.NamespacesOf(tenant.Name))); refusal == nil {
-				break
-			}
-		}
+		refusal = refusesAnyNamespace(who)
 	}
 	if refusal != nil {
 		reason = refusal.Error()
@@ -70,6 +66,22 @@ func refusesNamespace(who *access.UserAccess, r Request) error {
 	}
 }
 
+// refusesAnyNamespace answers for a review that gives no name.
+func refusesAnyNamespace(who *access.UserAccess) (err error) {
+	_, err = ChooseTenant(who, &corev1.Namespace{})
+	for _, tenant := range who.Owned {
+		if err = validateRoom(who.Snapshot, tenant, ""); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// validateRoom refuses a tenant that takes no new namespace, whatever its name.
+func validateRoom(snapshot *access.Snapshot, tenant *access.Tenant, name string) error {
+	return cmp.Or(validateLive(tenant, name), ValidateCordon(tenant, namespaces, name), ValidateQuota(tenant, name, len(snapshot.NamespacesOf(tenant.Name))))
+}
+
 func refusesNewNamespace(who *access.UserAccess, name string) error {
 	tenant, err := ChooseTenant(who, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	switch {
@@ -78,9 +90,9 @@ func refusesNewNamespace(who *access.UserAccess, name string) error {
 	case who.Snapshot.Options().Standalone:
 		_, err = NamespaceGuard{}.ValidateCreate(who, blankNamespace(who.Snapshot, name, tenant.Name))
 	default:
-		err = cmp.Or(validateName(who.Snapshot.Config(), name, tenant), ValidateCordon(tenant, namespaces, name))
+		err = validateName(who.Snapshot.Config(), name, tenant)
 	}
-	return cmp.Or(err, ValidateQuota(tenant, name, len(who.Snapshot.NamespacesOf(tenant.Name))))
+	return cmp.Or(err, validateRoom(who.Snapshot, tenant, name))
 }
 
 // Remedy says what a caller can do about RBAC's refusal, where tenancy has a say. It tells of no object.
