@@ -18,6 +18,10 @@ func TestExplain(t *testing.T) {
 	lacks(t, w.ben.proxyCommand("explain").succeeds(`@n-b: by Tenant "@b"`), "@a")
 	explain("--as @x --as-group platform").succeeds(`an administrator by CapsuleConfiguration "default" spec.administrators`)
 
+	w.apply(`{kind: Role, metadata: {namespace: "@free", name: one}, rules: [{apiGroups: [""], resources: [secrets], resourceNames: [one], verbs: [list]}]}`)
+	w.apply(`{kind: RoleBinding, metadata: {namespace: "@free", name: one}, roleRef: {kind: Role, name: one}, subjects: [{kind: User, name: "@ben"}]}`)
+	const named = namespaces + "/@free/secrets?fieldSelector=metadata.name="
+	becomes(t, patience, "his list of one name", func() int { return w.ben.get(named + "one").code }, 200)
 	const eventsOf = "involvedObject.kind=Node,involvedObject.name="
 	const events = namespaces + "/default/events?fieldSelector=" + eventsOf
 	logins := map[*actor]string{w.ann: "--as @ann ", w.ben: "--as @ben --as-group @b-team "}
@@ -37,6 +41,8 @@ func TestExplain(t *testing.T) {
 		{w.ann, "list csidrivers", []string{"GlobalProxySettings"}, w.ann.get("/apis/storage.k8s.io/v1/csidrivers")},
 		{w.ann, "list events -n default --field-selector " + eventsOf + "@n-a", []string{"the events of a node"}, w.ann.get(events + "@n-a")},
 		{w.ann, "list events -n default --field-selector " + eventsOf + "@n-b", nil, w.ann.get(events + "@n-b")},
+		{w.ben, "list secrets -n @free --field-selector metadata.name=one", nil, w.ben.get(named + "one")},
+		{w.ben, "list secrets -n @free --field-selector metadata.name=two", nil, w.ben.get(named + "two")},
 		{w.ann, "create ns/@a-3", nil, w.ann.create(namespaceManifest("@a-3", ""), "?dryRun=All")},
 		{w.ann, "create ns/kube-x", []string{"reserved"}, w.ann.newNamespace("kube-x")},
 		{w.ben, "create ns/@b-2", []string{"quota of 1"}, w.ben.newNamespace("@b-2")},

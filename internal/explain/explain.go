@@ -58,11 +58,16 @@ func (e *Explainer) Answer(ctx context.Context, q Question) (string, error) {
 	if !served {
 		return "", apierrors.NewBadRequest(fmt.Sprintf("the cluster does not serve %q", q.Resource))
 	}
-	if _, err := fields.ParseSelector(q.FieldSelector); err != nil {
+	selector, err := fields.ParseSelector(q.FieldSelector)
+	if err != nil {
 		return "", apierrors.NewBadRequest(err.Error())
 	}
+	// An authorizer takes a list of one name for a request of that object.
+	if q.Verb = strings.ToLower(q.Verb); q.Name == "" && (q.Verb == "list" || q.Verb == "watch") {
+		q.Name, _ = selector.RequiresExactMatch("metadata.name")
+	}
 	return e.decision(ctx, policy.Request{
-		Verb: strings.ToLower(q.Verb), GroupVersionResource: resolved.GroupVersionResource,
+		Verb: q.Verb, GroupVersionResource: resolved.GroupVersionResource,
 		Subresource: q.Subresource, Namespace: q.Namespace, Name: q.Name, FieldSelector: q.FieldSelector,
 	})
 }
