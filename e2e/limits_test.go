@@ -123,11 +123,11 @@ func TestAFloodOfListsWaitsInItsOwnQueue(t *testing.T) {
 		go func() { answers <- ann.get(nodes + flood).names() }()
 	}
 	becomes(t, patience, "requests in flight", openRequests(proxy, "short"), 20)
-	becomes(t, patience, "lists at the API server", arrived.Load, 8)
+	becomes(t, patience, "lists at the API server", arrived.Load, 16)
 	w.ben.via(proxy).sees(nodes, "@n-b")
 	ann.sees(namespaces, "@a-1 @a-2")
 	ann.get(annsNode).succeeds()
-	equal(t, "lists at the API server", arrived.Load(), 8)
+	equal(t, "lists at the API server", arrived.Load(), 16)
 	close(proceed)
 	for range cap(answers) {
 		equal(t, "her nodes", <-answers, "@n-a")

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 
@@ -24,8 +25,8 @@ import (
 // one cannot stop everyone's lists. The chart requests the sum.
 const spareDisk, spareUsers = 32 << 20, 8
 
-// parallelLists is how many of one user's lists of a resource are worked on at a time. That keeps a flood's queue out of everyone's way.
-const parallelLists = 8
+// parallelLists is how many of one user's lists of a path are worked on at a time. That keeps a flood's queue out of everyone's way.
+const parallelLists = 16
 
 // WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of memory.
 // It goes by whoever logged in. With a store, a tenant's service accounts count together.
@@ -65,7 +66,8 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 		}
 		defer done()
 		if info.Verb == "list" {
-			release, err := listing.Acquire(ctx, account.Name+" "+info.attributes().GroupResource().String())
+			// Those whom one dashboard impersonates do not wait for each other.
+			release, err := listing.Acquire(ctx, account.Name+"\n"+r.Header.Get(authenticationv1.ImpersonateUserHeader)+"\n"+r.URL.Path)
 			if err != nil {
 				Error(w, r, err)
 				return nil

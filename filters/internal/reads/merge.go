@@ -139,11 +139,12 @@ func (p *pager) openCached(ctx context.Context, exact upstream.Request) (reply, 
 	if cached := exact; p.latest {
 		cached.Query = maps.Clone(exact.Query)
 		cached.Query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
-		answer, err := p.open(ctx, cached)
-		if err != nil || answer.peekResourceVersion() == p.from.ResourceVersion {
-			return answer, err
+		if answer, err := p.open(ctx, cached); err == nil {
+			if answer.peekResourceVersion() == p.from.ResourceVersion {
+				return answer, nil
+			}
+			answer.close()
 		}
-		answer.close()
 	}
 	return p.open(ctx, exact)
 }
