@@ -30,6 +30,8 @@ func TestCatalog(t *testing.T) {
 	w := newWorld(t)
 	team, without := w.team(), w.site.replica(t, "--catalog=false")
 	w.apply(`{kind: StorageClass, provisioner: x, metadata: {name: "@fast"}}`)
+	const attributes = "/apis/storage.k8s.io/v1/volumeattributesclasses"
+	w.apply(`{apiVersion: storage.k8s.io/v1, kind: VolumeAttributesClass, metadata: {name: "@gold"}, driverName: x, parameters: {iops: "1"}}`)
 	for _, tenant := range []string{"@a", "@b"} {
 		w.apply(fmt.Sprintf(`{kind: ClusterRole, metadata: {name: "%s-role"}}`, tenant))
 	}
@@ -52,6 +54,7 @@ func TestCatalog(t *testing.T) {
 		who.get(clusterRoles + "/@b-role").fails(404)
 		who.get(clusterRoleBindings + "/cluster-admin").fails(404)
 		who.kubectl("get crds,storageclasses").succeeds("tenants.capsule.clastix.io", "@fast")
+		who.sees(attributes, "@gold")
 		who.label(crds+"/tenants.capsule.clastix.io", "a: b").fails(403, "Ask an administrator")
 		who.get("/apis/unknown.example.com/v1/things").fails(404)
 		who.get("/apis/unknown.example.com/v1/namespaces/@a-1/things").fails(404)
@@ -59,10 +62,11 @@ func TestCatalog(t *testing.T) {
 		who.kubectl("apply -n @a-1 --prune -l app=x -f -", "{apiVersion: v1, kind: ConfigMap, metadata: {name: kept, labels: {app: x}}}").succeeds("configmap/kept")
 
 		who.via(without).sees(storageClasses, "")
+		who.via(without).sees(attributes, "403")
 		who.via(without).sees(crds, "403")
 		who.via(without).sees(clusterRoles, "403")
 	}
-	for _, path := range []string{crds, clusterRoles, clusterRoleBindings, storageClasses, volumes, "/apis/unknown.example.com/v1/things"} {
+	for _, path := range []string{crds, clusterRoles, clusterRoleBindings, storageClasses, attributes, volumes, "/apis/unknown.example.com/v1/things"} {
 		w.user("@nobody").get(path).fails(403)
 	}
 }

@@ -110,7 +110,7 @@ func TestReviewsAsDashboardsAskThem(t *testing.T) {
 	}
 	want := []string{"[nodes] [update] [@n-a]", "[nodes] [patch] [@n-a]", "[nodes] [delete] [@n-a]"}
 	for resource := range strings.FieldsSeq("namespaces nodes persistentvolumes tenants customresourcedefinitions clusterroles clusterrolebindings " +
-		"storageclasses ingressclasses priorityclasses runtimeclasses deviceclasses") {
+		"storageclasses ingressclasses priorityclasses runtimeclasses deviceclasses volumeattributesclasses") {
 		want = append(want, "["+resource+"] [get list watch] []")
 	}
 	// Another test installs that kind.

@@ -56,7 +56,8 @@ var kinds = []kind{
 		}},
 	{schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", alsoMembers,
 		func(t *Tenant) Selection { return t.Spec.DeviceClasses.selection(t, "deviceClasses") }},
-	{CRDs.GroupResource(), "", catalogOnly, func(*Tenant) Selection { return Selection{{Source: "the catalog"}} }},
+	{schema.GroupResource{Group: "storage.k8s.io", Resource: "volumeattributesclasses"}, "", catalogOnly, whole},
+	{CRDs.GroupResource(), "", catalogOnly, whole},
 	{rbac("clusterroles").GroupResource(), "", catalogOnly, boundRoles},
 	{rbac("clusterrolebindings").GroupResource(), "", catalogOnly, func(*Tenant) Selection { return nil }},
 }
@@ -100,6 +101,8 @@ func labelled(t *Tenant) Selection {
 	}
 	return Selection{{Labels: labels.Requirements{requirement}, Source: t.String() + ", through the label " + TenantLabel}}
 }
+
+func whole(*Tenant) Selection { return Selection{{Source: "the catalog"}} }
 
 func boundRoles(t *Tenant) Selection {
 	names := sets.New("cluster-admin", "admin", "edit", "view")
