@@ -61,13 +61,12 @@ func TestTheManualsCommands(t *testing.T) {
 	}
 }
 
-// comesToPrint repeats a command, since a reader types more slowly than rights arrive. In want, ... stands for any text.
+// comesToPrint repeats a command, since a reader types more slowly than rights arrive.
 func comesToPrint(t *testing.T, what string, run func() string, want string) {
 	t.Helper()
 	plain := func(text string) string { return age.ReplaceAllString(strings.Join(strings.Fields(text), " "), "AGE") }
-	pattern := regexp.MustCompile("^" + regexp.MustCompile(` ?(\\\.){3} ?`).ReplaceAllString(regexp.QuoteMeta(plain(want)), ".*") + "$")
 	first := run()
-	for have, deadline := first, time.Now().Add(patience); !pattern.MatchString(plain(have)); have = run() {
+	for have, deadline := first, time.Now().Add(patience); plain(have) != plain(want); have = run() {
 		if time.Now().After(deadline) {
 			t.Fatalf("%s printed first:\n%s\nand last:\n%s\nbut the manual has:\n%s", what, first, have, want)
 		}
