@@ -108,8 +108,8 @@ func (w *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time {
 	for _, subject := range w.subjects {
 		at = w.Snapshot.latest(at, topic{subjectShared, subject, resource.Resource})
 	}
-	// A member gets all CRDs, and nobody else any.
-	if w.Snapshot.showsMembers(resource) && resource != CRDs.GroupResource() {
+	// A member gets all of these two kinds, and nobody else any.
+	if w.Snapshot.showsMembers(resource) && resource != CRDs.GroupResource() && resource != volumeAttributesClasses {
 		return w.latest(w.latest(at, subjectLost), subjectJoined)
 	}
 	return at

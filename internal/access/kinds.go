@@ -14,6 +14,8 @@ const nodesKind = "Nodes"
 // CRDs are read by owners and members, and by the proxy itself.
 var CRDs = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
+var volumeAttributesClasses = schema.GroupResource{Group: "storage.k8s.io", Resource: "volumeattributesclasses"}
+
 // kind is a cluster-scoped kind that a Tenant grants a part of.
 type kind struct {
 	schema.GroupResource
@@ -56,7 +58,7 @@ var kinds = []kind{
 		}},
 	{schema.GroupResource{Group: "resource.k8s.io", Resource: "deviceclasses"}, "", alsoMembers,
 		func(t *Tenant) Selection { return t.Spec.DeviceClasses.selection(t, "deviceClasses") }},
-	{schema.GroupResource{Group: "storage.k8s.io", Resource: "volumeattributesclasses"}, "", catalogOnly, whole},
+	{volumeAttributesClasses, "", catalogOnly, whole},
 	{CRDs.GroupResource(), "", catalogOnly, whole},
 	{rbac("clusterroles").GroupResource(), "", catalogOnly, boundRoles},
 	{rbac("clusterrolebindings").GroupResource(), "", catalogOnly, func(*Tenant) Selection { return nil }},

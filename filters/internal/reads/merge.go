@@ -139,10 +139,11 @@ func (p *pager) openCached(ctx context.Context, exact upstream.Request) (reply, 
 	if cached := exact; p.latest {
 		cached.Query = maps.Clone(exact.Query)
 		cached.Query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
-		if answer, err := p.open(ctx, cached); err == nil {
-			if answer.peekResourceVersion() == p.from.ResourceVersion {
-				return answer, nil
-			}
+		switch answer, err := p.open(ctx, cached); {
+		case cannotList(err):
+		case err != nil || answer.peekResourceVersion() == p.from.ResourceVersion:
+			return answer, err
+		default:
 			answer.close()
 		}
 	}
