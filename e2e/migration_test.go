@@ -87,7 +87,7 @@ func TestReplacingCapsule(t *testing.T) {
 	stopWorking := sync.OnceFunc(func() { close(done); working.Wait() })
 	defer stopWorking()
 	// No pod runs here, so there is none to wait for.
-	admin.shell(strings.Replace(manualStep(t, "docs/capsule-proxy.md", "--set standalone=true"), " --wait", "", 1)).succeeds()
+	admin.shell(strings.Replace(manualStep(t, "docs/tasks/moving.md", "--set standalone=true"), " --wait", "", 1)).succeeds()
 	old := s.webhooks[0]
 	s.replaceWebhooks(got(s.StartServer(t.Context(), cluster.Webhook)))
 	old.Stop()
@@ -107,8 +107,8 @@ func TestReplacingCapsule(t *testing.T) {
 		"ValidatingWebhookConfiguration capsule-dynamic-webhook webhooks",
 	})
 	admin.kubectl("delete validatingwebhookconfiguration capsule-dynamic-webhook").succeeds()
-	admin.shell(manualStep(t, "docs/capsule-proxy.md", "--reuse-values --take-ownership")).succeeds()
-	admin.shell(manualStep(t, "docs/capsule-proxy.md", "kubectl delete rolebindings")).succeeds()
+	admin.shell(manualStep(t, "docs/tasks/moving.md", "--reuse-values --take-ownership")).succeeds()
+	admin.shell(manualStep(t, "docs/tasks/moving.md", "kubectl delete rolebindings")).succeeds()
 	w.comesToReport("Findings: 0.")
 	stopWorking()
 
