@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -117,6 +119,38 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 	}))
 	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
+	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
+}
+
+// Controllers write to an object while its namespace goes, and a patch must not fail for that.
+func TestAFinalizerIsRemovedWhileOthersWrite(t *testing.T) {
+	w := newWorld(t)
+	const stuck = namespaces + "/@a-2/secrets/stuck"
+	// The nth patch that the proxy sends from now on meets a changed object, if bit n is set.
+	var disturbed, writes atomic.Uint64
+	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && disturbed.Swap(disturbed.Load()>>1)&1 == 1 {
+			w.admin.label(stuck, fmt.Sprintf("written: v%d", writes.Add(1)))
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two, example.com/three]}}`)
+	w.ann.remove(namespaces + "/@a-2").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
+	becomes(t, patience, "her first patch", func() int { return ann.patch(stuck, `{}`).code }, 200)
+
+	const theDryRun, theWrite, all = 0b01, 0b10, math.MaxUint64
+	disturbed.Store(theDryRun)
+	ann.patch(stuck, `{metadata: {finalizers: [example.com/two, example.com/three]}}`).succeeds()
+	disturbed.Store(theWrite)
+	ann.patch(stuck, `{metadata: {finalizers: [example.com/three]}}`).succeeds()
+	disturbed.Store(theDryRun)
+	ann.patch(stuck, `{metadata: {finalizers: null, labels: {a: b}}}`).fails(403, "remove finalizers")
+	disturbed.Store(theWrite)
+	ann.patch(stuck, fmt.Sprintf(`{metadata: {finalizers: null, resourceVersion: %q}}`, w.admin.get(stuck).meta().ResourceVersion)).fails(409, "has been modified")
+	disturbed.Store(all)
+	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "kept changing")
+	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/three"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
 }
 

@@ -9,21 +9,31 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-var errOnlyFinalizers = errors.New("the namespace is being deleted, so all that you can change in it is to remove finalizers")
+var (
+	errOnlyFinalizers = errors.New("the namespace is being deleted, so all that you can change in it is to remove finalizers")
+	errObjectChanged  = errors.New("the object kept changing while the write was being validated; please try again")
+)
 
 // WithFinalizerRemoval lets an owner remove finalizers in a namespace that has lost its RoleBindings to deletion, where that was decided.
 func WithFinalizerRemoval(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
-		if decisionOf(r).Action == policy.Finalize {
-			return cluster.removeFinalizers(w, r)
+		d := decisionOf(r)
+		if d.Action != policy.Finalize {
+			next.ServeHTTP(w, r)
+			return nil
 		}
-		next.ServeHTTP(w, r)
-		return nil
+		changed := func(err error) bool { return errors.Is(err, errObjectChanged) }
+		err := retry.OnError(retry.DefaultRetry, changed, func() error { return cluster.removeFinalizers(w, r) })
+		if changed(err) {
+			return apierrors.NewConflict(d.GroupResource(), d.Name, err)
+		}
+		return err
 	})
 }
 
@@ -52,6 +62,10 @@ func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error
 	if err != nil {
 		return err
 	}
+	// A dry run leaves the version that it started from.
+	if result.GetResourceVersion() != old.GetResourceVersion() {
+		return errObjectChanged
+	}
 	if !policy.OnlyRemovesFinalizers(old, result) {
 		return forbidden(r, errOnlyFinalizers)
 	}
@@ -64,6 +78,10 @@ func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error
 	write.Header.Set("Content-Type", string(types.MergePatchType))
 	write.Body, _ = json.Marshal(patch.Object)
 	response, err := c.client.Do(ctx, write)
+	if apierrors.IsConflict(err) {
+		// If the conflict is with the caller's own precondition, the next dry run reports it.
+		return errObjectChanged
+	}
 	if err != nil {
 		return err
 	}
