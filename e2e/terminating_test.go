@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"sync/atomic"
@@ -23,6 +22,7 @@ func TestOwnersRemoveFinalizersInATerminatingNamespace(t *testing.T) {
 	becomes(t, patience, "her own rights", func() bool {
 		return w.ann.hasRight("get", "configmaps", "@a-2") || viewer.hasRight("get", "configmaps", "@a-2")
 	}, false)
+	becomes(t, patience, "its deletion", func() bool { return w.admin.get(stuck).meta().DeletionTimestamp != nil }, true)
 
 	w.ann.comesToSee(promise, objects, "@a-2/stuck")
 	w.ann.kubectl("get secrets -n @a-2").succeeds("stuck")
@@ -54,25 +54,6 @@ func TestOwnersRemoveFinalizersInATerminatingNamespace(t *testing.T) {
 	w.ann.comesToSee(patience, namespaces, "@a-1")
 }
 
-func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
-	w := newWorld(t)
-	const stuck = namespaces + "/@a-2/secrets/stuck"
-	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one]}}`)
-	w.ann.remove(namespaces + "/@a-2").succeeds()
-	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
-	var pending []func() int
-	for _, path := range []string{stuck, annsNode} {
-		equal(t, path, w.ann.patchSlowly(path)(), 200)
-		pending = append(pending, w.ann.patchSlowly(path))
-	}
-	w.editTenant("@a", `{spec: {owners: [{kind: User, name: "@sam"}]}}`)
-	time.Sleep(promise)
-	for _, finish := range pending {
-		equal(t, "once she is no owner", finish(), 403)
-	}
-	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
-}
-
 // This runs alone, since a change of a role by another test would refuse the old version by chance.
 func TestATerminatingNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
 	w := shared.world(t)
@@ -95,31 +76,6 @@ func TestATerminatingNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
 	watch := w.ann.watch(objects + "?watch=1&resourceVersion=" + anns)
 	w.ann.patch(objects+"/stuck", `{metadata: {finalizers: null}}`).succeeds()
 	becomes(t, patience, "her watch", func() string { return watch.next(patience).String() }, "DELETED @b-1/stuck")
-}
-
-func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
-	w := newWorld(t)
-	const stuck = namespaces + "/@a-2/secrets/stuck"
-	var meanwhile atomic.Pointer[func()]
-	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.URL.Query().Has("dryRun") && meanwhile.Load() != nil {
-			(*meanwhile.Swap(nil))()
-		}
-		next.ServeHTTP(rw, r)
-	}))
-	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two]}}`)
-	w.ann.remove(namespaces + "/@a-2").succeeds()
-	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
-	becomes(t, patience, "her first patch", func() int { return ann.patch(stuck, `{metadata: {finalizers: [example.com/two]}}`).code }, 200)
-	meanwhile.Store(new(func() {
-		w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
-		for deadline := time.Now().Add(patience); ann.get(namespaces).names() != "@a-1" && time.Now().Before(deadline); {
-			time.Sleep(25 * time.Millisecond)
-		}
-	}))
-	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
-	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
-	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
 }
 
 // Controllers write to an object while its namespace goes, and a patch must not fail for that.
@@ -152,24 +108,4 @@ func TestAFinalizerIsRemovedWhileOthersWrite(t *testing.T) {
 	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "kept changing")
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/three"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
-}
-
-// patchSlowly starts an empty patch of a stated length, and returns once the proxy waits for its body.
-func (a *actor) patchSlowly(path string) (finish func() (code int)) {
-	body, sender := io.Pipe()
-	request := got(http.NewRequest(http.MethodPatch, a.config.Host+a.w.real(path), body))
-	request.ContentLength = 2
-	codes := a.sendUpToBody(request, mergePatch)
-	if len(codes) > 0 {
-		a.w.Fatalf("%s got %d before its body", path, <-codes)
-	}
-	return func() (code int) {
-		_, _ = io.WriteString(sender, "{}")
-		_ = sender.Close()
-		select {
-		case code = <-codes:
-		case <-time.After(patience):
-		}
-		return code
-	}
 }

@@ -16,29 +16,32 @@ import (
 // It answers a refusal itself. Any other decision is only kept by the filters that follow, and by Cluster.RoundTrip.
 func WithDecision(next http.Handler, cluster *Cluster) http.Handler {
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
-		for {
-			began := time.Now()
-			decision, err := cluster.decide(r)
-			if entryOf(r).decision = decision; err != nil {
-				return err
-			}
-			if decision.Action == policy.Deny {
-				return forbidden(r, errors.New(decision.Reason))
-			}
-			// A right is lent by a recent snapshot. The reviews or the body that took so long are at hand the next time.
-			writes := decision.Action == policy.GuardNode || decision.Action == policy.Finalize
-			if writes {
-				if _, err := readBody(r); err != nil {
-					return err
-				}
-			}
-			lends := writes || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
-			if !lends || time.Since(began) < policy.RecheckPeriod {
-				next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &decision)))
-				return nil
-			}
+		decision, err := cluster.recentDecision(r)
+		if entryOf(r).decision = decision; err != nil {
+			return err
 		}
+		if decision.Action == policy.Deny {
+			return forbidden(r, errors.New(decision.Reason))
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), decisionKey{}, &decision)))
+		return nil
 	})
+}
+
+// recentDecision lends a right only by a recent snapshot. The reviews or the body that took too long are at hand the next time.
+func (c *Cluster) recentDecision(r *http.Request) (policy.Decision, error) {
+	for {
+		began := time.Now()
+		decision, err := c.decide(r)
+		writes := decision.Action == policy.GuardNode || decision.Action == policy.Finalize
+		if writes && err == nil {
+			_, err = readBody(r)
+		}
+		lends := writes || decision.Action == policy.Filter && !decision.Scope.AllNamespaces
+		if err != nil || !lends || time.Since(began) < policy.RecheckPeriod {
+			return decision, err
+		}
+	}
 }
 
 func (c *Cluster) decide(r *http.Request) (policy.Decision, error) {

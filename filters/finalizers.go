@@ -9,16 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/tenantgate/tenantgate/internal/policy"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-var (
-	errOnlyFinalizers = errors.New("the namespace is being deleted, so all that you can change in it is to remove finalizers")
-	errObjectChanged  = errors.New("the object kept changing while the write was being validated; please try again")
-)
+var errOnlyFinalizers = errors.New("the namespace is being deleted, so all that you can change in it is to remove finalizers")
 
 // WithFinalizerRemoval lets an owner remove finalizers in a namespace that has lost its RoleBindings to deletion, where that was decided.
 func WithFinalizerRemoval(next http.Handler, cluster *Cluster) http.Handler {
@@ -28,46 +24,34 @@ func WithFinalizerRemoval(next http.Handler, cluster *Cluster) http.Handler {
 			next.ServeHTTP(w, r)
 			return nil
 		}
-		changed := func(err error) bool { return errors.Is(err, errObjectChanged) }
-		err := retry.OnError(retry.DefaultRetry, changed, func() error { return cluster.removeFinalizers(w, r) })
-		if changed(err) {
-			return apierrors.NewConflict(d.GroupResource(), d.Name, err)
+		response, err := upstream.RetryOnChange(d.GroupResource(), d.Name, func() (*http.Response, error) { return cluster.removeFinalizers(r) })
+		if err != nil {
+			return err
 		}
-		return err
+		return relay(w, response)
 	})
 }
 
 // removeFinalizers makes the caller's write only as a dry run. The real one is a patch of the finalizers alone.
-func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error {
-	ctx, d := r.Context(), decisionOf(r)
-	body, err := readBody(r)
-	if err != nil {
-		return err
-	}
+func (c *Cluster) removeFinalizers(r *http.Request) (*http.Response, error) {
+	d := decisionOf(r)
 	if !d.NamesObject() {
-		return forbidden(r, errOnlyFinalizers)
+		return nil, forbidden(r, errOnlyFinalizers)
 	}
 	path, lent := upstream.Path(d.GroupVersionResource, d.Namespace, d.Name), []upstream.Group{upstream.RemoveFinalizers}
-	old, _, err := c.client.Object(ctx, upstream.Request{Path: path, Lend: upstream.ReaderOf(d.GroupResource())})
-	if err != nil {
-		return err
-	}
-	query := r.URL.Query()
-	query.Set("dryRun", metav1.DryRunAll)
-	result, _, err := c.client.Object(ctx, upstream.Request{Method: r.Method, Path: path, Query: query, Header: r.Header, Body: body, Lend: lent})
-	// While those two waited at the API server, another tenant may have taken the namespace's name. Even an error can quote the object.
-	if now, _ := c.decide(r); now.Action != policy.Finalize || now.Access.Snapshot.Attached(d.Namespace) != d.Access.Snapshot.Attached(d.Namespace) {
-		return apierrors.NewConflict(d.GroupResource(), d.Name, errors.New("your access to the namespace has changed. Try again"))
-	}
-	if err != nil {
-		return err
-	}
-	// A dry run leaves the version that it started from.
-	if result.GetResourceVersion() != old.GetResourceVersion() {
-		return errObjectChanged
-	}
-	if !policy.OnlyRemovesFinalizers(old, result) {
-		return forbidden(r, errOnlyFinalizers)
+	old, result, failure := c.dryRun(r, path, lent)
+	// While that waited at the API server, another tenant may have taken the namespace's name. Even a failure tells of the object.
+	switch now, err := c.recentDecision(r); {
+	case err != nil:
+		return nil, err
+	case now.Action != policy.Finalize || now.Access.Snapshot.Attached(d.Namespace) != d.Access.Snapshot.Attached(d.Namespace):
+		return nil, apierrors.NewConflict(d.GroupResource(), d.Name, errors.New("your access to the namespace has changed. Try again"))
+	case failure != nil:
+		return nil, failure
+	case result.GetResourceVersion() != old.GetResourceVersion():
+		return nil, upstream.ErrChanged
+	case !policy.OnlyRemovesFinalizers(old, result):
+		return nil, forbidden(r, errOnlyFinalizers)
 	}
 
 	patch := unstructured.Unstructured{}
@@ -77,13 +61,19 @@ func (c *Cluster) removeFinalizers(w http.ResponseWriter, r *http.Request) error
 	write.Query.Del("force")
 	write.Header.Set("Content-Type", string(types.MergePatchType))
 	write.Body, _ = json.Marshal(patch.Object)
-	response, err := c.client.Do(ctx, write)
-	if apierrors.IsConflict(err) {
-		// If the conflict is with the caller's own precondition, the next dry run reports it.
-		return errObjectChanged
+	return c.client.Commit(r.Context(), write)
+}
+
+// dryRun returns the object as it is, and as the caller's write would leave it. The latter has the version that it started from.
+func (c *Cluster) dryRun(r *http.Request, path string, lent []upstream.Group) (old, result *unstructured.Unstructured, err error) {
+	write := upstream.Request{Method: r.Method, Path: path, Query: r.URL.Query(), Header: r.Header, Lend: lent}
+	write.Query.Set("dryRun", metav1.DryRunAll)
+	if write.Body, err = readBody(r); err != nil {
+		return nil, nil, err
 	}
-	if err != nil {
-		return err
+	if old, _, err = c.client.Object(r.Context(), upstream.Request{Path: path, Lend: upstream.ReaderOf(decisionOf(r).GroupResource())}); err != nil {
+		return nil, nil, err
 	}
-	return relay(w, response)
+	result, _, err = c.client.Object(r.Context(), write)
+	return old, result, err
 }

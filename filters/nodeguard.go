@@ -27,10 +27,13 @@ func WithNodeGuard(next http.Handler, cluster *Cluster) http.Handler {
 		if len(infoOf(r).Parts) > 3 {
 			return apierrors.NewNotFound(decision.GroupResource(), decision.Name)
 		}
-		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{Decision: *decision, Original: upstream.Request{
-			Method: r.Method, Path: upstream.Path(decision.GroupVersionResource, "", decision.Name, decision.Subresource),
-			Query: r.URL.Query(), Header: only(r.Header, "Accept", "Content-Type"), Body: body,
-		}})
+		response, err := cluster.nodes.Do(r.Context(), nodewrite.Write{
+			Decision: *decision, DecideAgain: func() (policy.Decision, error) { return cluster.recentDecision(r) },
+			Original: upstream.Request{
+				Method: r.Method, Path: upstream.Path(decision.GroupVersionResource, "", decision.Name, decision.Subresource),
+				Query: r.URL.Query(), Header: only(r.Header, "Accept", "Content-Type"), Body: body,
+			},
+		})
 		if err != nil {
 			return cluster.withRemedy(r, err)
 		}

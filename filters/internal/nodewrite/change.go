@@ -26,7 +26,7 @@ func (a *attempt) change(ctx context.Context) (*http.Response, error) {
 	next, err := a.dryRun(ctx, a.Original)
 	if a.Strip && a.old != nil && deniedByWebhook(err) && a.stripFirst(types.PatchType(contentType)) {
 		if next, err = a.dryRun(ctx, a.Original); apierrors.IsConflict(err) {
-			return nil, errNodeChanged
+			return nil, upstream.ErrChanged
 		}
 	}
 	if err != nil {
@@ -63,7 +63,7 @@ func (a *attempt) warnDropped(dropped []policy.ProtectedChange) {
 func (a *attempt) validate(next *unstructured.Unstructured, strip bool) (dropped []policy.ProtectedChange, err error) {
 	// A dry run leaves the version of the node that it started from, and none if it would create one.
 	if a.old == nil && next.GetResourceVersion() != "" || a.old != nil && next.GetResourceVersion() != a.old.GetResourceVersion() {
-		return nil, errNodeChanged
+		return nil, upstream.ErrChanged
 	}
 	verdict := a.Guard.Validate(a.Access.Snapshot, a.old, next)
 	if strip && len(verdict.Refusals) == 0 {
@@ -103,7 +103,7 @@ func (a *attempt) apply(ctx context.Context, dropped []policy.ProtectedChange) (
 	}
 	next, err := a.dryRun(ctx, request)
 	if apierrors.IsConflict(err) {
-		return nil, errNodeChanged
+		return nil, upstream.ErrChanged
 	}
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ func (a *attempt) delete(ctx context.Context) (*http.Response, error) {
 		return nil, err
 	}
 	if a.old == nil {
-		return nil, errNodeChanged
+		return nil, upstream.ErrChanged
 	}
 	if err := a.Guard.Validate(a.Access.Snapshot, a.old, nil).Err(a.GroupResource(), a.Name); err != nil {
 		return nil, err

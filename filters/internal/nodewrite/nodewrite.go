@@ -20,11 +20,6 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// attempts is how often a write is validated again because the node changed under it.
-const attempts = 8
-
-var errNodeChanged = errors.New("the node kept changing while the write was being validated; please try again")
-
 // Writer makes guarded writes.
 type Writer struct {
 	Client *upstream.Client
@@ -38,6 +33,8 @@ type Write struct {
 	policy.Decision
 	// Original is the request as it came. Its Accept header is for the answer.
 	Original upstream.Request
+	// DecideAgain returns the decision that would be made now.
+	DecideAgain func() (policy.Decision, error)
 }
 
 // attempt is one round of reading, validating and writing.
@@ -53,12 +50,9 @@ type attempt struct {
 
 // Do returns the API server's answer to the write, which the caller must close.
 func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
-	for range attempts {
+	return upstream.RetryOnChange(write.GroupResource(), write.Name, func() (*http.Response, error) {
 		a := &attempt{Writer: w, Write: write}
 		response, err := a.run(ctx)
-		if errors.Is(err, errNodeChanged) {
-			continue
-		}
 		if err == nil {
 			for _, warning := range a.warnings {
 				if !slices.Contains(response.Header["Warning"], warning) {
@@ -67,8 +61,7 @@ func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
 			}
 		}
 		return response, err
-	}
-	return nil, apierrors.NewConflict(write.GroupResource(), write.Name, errNodeChanged)
+	})
 }
 
 func (a *attempt) run(ctx context.Context) (*http.Response, error) {
@@ -79,7 +72,7 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	switch granted := a.old != nil && a.Nodes.Matches(a.Name, labels.Set(a.old.GetLabels())); {
+	switch granted := a.grantedBy(a.Decision); {
 	case granted && a.Verb == "delete":
 		a.lent = []upstream.Group{upstream.DeleteNodes}
 	case granted:
@@ -93,7 +86,11 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 	return a.change(ctx)
 }
 
-// dry run returns what a request would leave behind. It has the rights of the real write, so a caller
+func (a *attempt) grantedBy(decision policy.Decision) bool {
+	return a.old != nil && decision.Nodes.Matches(a.Name, labels.Set(a.old.GetLabels()))
+}
+
+// dryRun returns what a request would leave behind. It has the rights of the real write, so a caller
 // who may not write at all gets RBAC's answer and learns nothing of the node.
 func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, error) {
 	request.Lend, request.Query = append(slices.Clone(a.lent), upstream.DryRun), withQuery(request.Query)
@@ -107,13 +104,17 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 
 // commit makes the real write, which must be tied to the validated node.
 func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.Response, error) {
-	request.Lend = a.lent
-	response, err := a.Client.Do(ctx, request)
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		// If the conflict is with the caller's own precondition, the next dry run reports it.
-		return nil, errNodeChanged
+	// The calls so far may have waited long at the API server.
+	if request.Lend = a.lent; a.lent != nil {
+		now, err := a.DecideAgain()
+		if err != nil {
+			return nil, err
+		}
+		if !a.grantedBy(now) {
+			return nil, apierrors.NewConflict(a.GroupResource(), a.Name, errors.New("your access to the node has changed. Try again"))
+		}
 	}
-	return response, err
+	return a.Client.Commit(ctx, request)
 }
 
 func (a *attempt) warn(text string) {

@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// A write that the proxy lends a right to takes several steps, and the right may end between any two.
+
+func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
+	w := newWorld(t)
+	const stuck = namespaces + "/@a-2/secrets/stuck"
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one]}}`)
+	w.ann.remove(namespaces + "/@a-2").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
+	var pending []func() int
+	for _, path := range []string{stuck, annsNode} {
+		equal(t, path, w.ann.patchSlowly(path)(), 200)
+		pending = append(pending, w.ann.patchSlowly(path))
+	}
+	w.editTenant("@a", `{spec: {owners: [{kind: User, name: "@sam"}]}}`)
+	time.Sleep(promise)
+	for _, finish := range pending {
+		equal(t, "once she is no owner", finish(), 403)
+	}
+	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
+}
+
+func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
+	w := newWorld(t)
+	const stuck, absent = namespaces + "/@a-2/secrets/stuck", namespaces + "/@a-2/secrets/absent"
+	var meanwhile atomic.Pointer[func()]
+	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if (r.URL.Query().Has("dryRun") || r.URL.Path == w.real(absent)) && meanwhile.Load() != nil {
+			(*meanwhile.Swap(nil))()
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two]}}`)
+	w.ann.remove(namespaces + "/@a-2").succeeds()
+	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
+	becomes(t, patience, "her first patch", func() int { return ann.patch(stuck, `{metadata: {finalizers: [example.com/two]}}`).code }, 200)
+	// A 404 would tell her which names the next tenant does not use.
+	for _, path := range []string{stuck, absent} {
+		w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@a"`).succeeds()
+		becomes(t, patience, "her patch of nothing", func() int { return ann.patch(absent, `{}`).code }, 404)
+		meanwhile.Store(new(func() {
+			w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
+			ann.awaitSight(namespaces, "@a-1")
+		}))
+		ann.patch(path, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
+	}
+	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
+	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
+}
+
+func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
+	w := newWorld(t)
+	var meanwhile atomic.Pointer[func()]
+	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		// The write's own read has been answered by now.
+		if r.URL.Path == w.real(annsNode) && r.Method != http.MethodGet && meanwhile.Load() != nil {
+			(*meanwhile.Swap(nil))()
+		}
+		next.ServeHTTP(rw, r)
+	}))
+	for _, write := range []func() answer{
+		func() answer { return ann.label(annsNode, "disk: late") },
+		func() answer {
+			return ann.do(http.MethodPatch, annsNode+"?fieldManager=ann&force=true", `{apiVersion: v1, kind: Node, metadata: {name: "@n-a", labels: {disk: late}}}`, applyPatch)
+		},
+		func() answer { return ann.remove(annsNode) },
+	} {
+		w.apply(twoTenants)
+		becomes(t, patience, "her write", func() int { return ann.label(annsNode, "disk: ssd").code }, 200)
+		meanwhile.Store(new(func() {
+			w.admin.patch(tenants+"/@a", `{spec: {nodeSelector: {pool: "@other"}}}`)
+			ann.awaitSight(nodes, "")
+		}))
+		write().fails(409, "your access to the node has changed")
+		equal(t, "the label", w.admin.get(annsNode).meta().Labels["disk"], "ssd")
+	}
+}
+
+// awaitSight is comesToSee for a handler's goroutine, which must not end the test.
+func (a *actor) awaitSight(path, names string) {
+	for deadline := time.Now().Add(patience); a.get(path).names() != names && time.Now().Before(deadline); {
+		time.Sleep(25 * time.Millisecond)
+	}
+}
+
+// patchSlowly starts an empty patch of a stated length, and returns once the proxy waits for its body.
+func (a *actor) patchSlowly(path string) (finish func() (code int)) {
+	body, sender := io.Pipe()
+	request := got(http.NewRequest(http.MethodPatch, a.config.Host+a.w.real(path), body))
+	request.ContentLength = 2
+	codes := a.sendUpToBody(request, mergePatch)
+	if len(codes) > 0 {
+		a.w.Fatalf("%s got %d before its body", path, <-codes)
+	}
+	return func() (code int) {
+		_, _ = io.WriteString(sender, "{}")
+		_ = sender.Close()
+		select {
+		case code = <-codes:
+		case <-time.After(patience):
+		}
+		return code
+	}
+}
