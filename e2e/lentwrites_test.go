@@ -32,13 +32,7 @@ func TestASlowBodyDoesNotKeepALentRight(t *testing.T) {
 func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 	w := newWorld(t)
 	const stuck, absent = namespaces + "/@a-2/secrets/stuck", namespaces + "/@a-2/secrets/absent"
-	var meanwhile atomic.Pointer[func()]
-	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if (r.URL.Query().Has("dryRun") || r.URL.Path == w.real(absent)) && meanwhile.Load() != nil {
-			(*meanwhile.Swap(nil))()
-		}
-		next.ServeHTTP(rw, r)
-	}))
+	ann, before := w.interruptible(w.ann)
 	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two]}}`)
 	w.ann.remove(namespaces + "/@a-2").succeeds()
 	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
@@ -47,10 +41,10 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 	for _, path := range []string{stuck, absent} {
 		w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@a"`).succeeds()
 		becomes(t, patience, "her patch of nothing", func() int { return ann.patch(absent, `{}`).code }, 404)
-		meanwhile.Store(new(func() {
+		before(func(r *http.Request) bool { return isDryRun(r) || r.URL.Path == w.real(absent) }, func() {
 			w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
 			ann.awaitSight(namespaces, "@a-1")
-		}))
+		})
 		ann.patch(path, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
 	}
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
@@ -59,14 +53,7 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 
 func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 	w := newWorld(t)
-	var meanwhile atomic.Pointer[func()]
-	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		// The write's own read has been answered by now.
-		if r.URL.Path == w.real(annsNode) && r.Method != http.MethodGet && meanwhile.Load() != nil {
-			(*meanwhile.Swap(nil))()
-		}
-		next.ServeHTTP(rw, r)
-	}))
+	ann, before := w.interruptible(w.ann)
 	for _, write := range []func() answer{
 		func() answer { return ann.label(annsNode, "disk: late") },
 		func() answer {
@@ -76,14 +63,33 @@ func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 	} {
 		w.apply(twoTenants)
 		becomes(t, patience, "her write", func() int { return ann.label(annsNode, "disk: ssd").code }, 200)
-		meanwhile.Store(new(func() {
+		// The write's own read has been answered by then.
+		before(func(r *http.Request) bool { return r.URL.Path == w.real(annsNode) && r.Method != http.MethodGet }, func() {
 			w.admin.patch(tenants+"/@a", `{spec: {nodeSelector: {pool: "@other"}}}`)
 			ann.awaitSight(nodes, "")
-		}))
+		})
 		write().fails(409, "your access to the node has changed")
 		equal(t, "the label", w.admin.get(annsNode).meta().Labels["disk"], "ssd")
 	}
 }
+
+// interruptible sends an actor through a replica of their own. After a call of before, its next request that matches waits for act.
+func (w *world) interruptible(a *actor) (_ *actor, before func(matches func(*http.Request) bool, act func())) {
+	type interruption struct {
+		matches func(*http.Request) bool
+		act     func()
+	}
+	var pending atomic.Pointer[interruption]
+	replica := w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if i := pending.Load(); i != nil && i.matches(r) && pending.CompareAndSwap(i, nil) {
+			i.act()
+		}
+		next.ServeHTTP(rw, r)
+	})
+	return a.via(replica), func(matches func(*http.Request) bool, act func()) { pending.Store(&interruption{matches, act}) }
+}
+
+func isDryRun(r *http.Request) bool { return r.URL.Query().Has("dryRun") }
 
 // awaitSight is comesToSee for a handler's goroutine, which must not end the test.
 func (a *actor) awaitSight(path, names string) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"math"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -82,29 +81,26 @@ func TestATerminatingNamespaceShowsNothingOfItsFormerTenant(t *testing.T) {
 func TestAFinalizerIsRemovedWhileOthersWrite(t *testing.T) {
 	w := newWorld(t)
 	const stuck = namespaces + "/@a-2/secrets/stuck"
-	// The nth patch that the proxy sends from now on meets a changed object, if bit n is set.
-	var disturbed, writes atomic.Uint64
-	ann := w.ann.via(w.replicaBehind(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPatch && disturbed.Swap(disturbed.Load()>>1)&1 == 1 {
-			w.admin.label(stuck, fmt.Sprintf("written: v%d", writes.Add(1)))
-		}
-		next.ServeHTTP(rw, r)
-	}))
+	ann, before := w.interruptible(w.ann)
+	var writes atomic.Uint64
+	write := func() { w.admin.label(stuck, fmt.Sprintf("written: v%d", writes.Add(1))) }
+	isRealPatch := func(r *http.Request) bool { return r.Method == http.MethodPatch && !isDryRun(r) }
 	w.apply(`{kind: Secret, metadata: {namespace: "@a-2", name: stuck, finalizers: [example.com/one, example.com/two, example.com/three]}}`)
 	w.ann.remove(namespaces + "/@a-2").succeeds()
 	becomes(t, patience, "her own rights", func() bool { return w.ann.hasRight("patch", "secrets", "@a-2") }, false)
 	becomes(t, patience, "her first patch", func() int { return ann.patch(stuck, `{}`).code }, 200)
 
-	const theDryRun, theWrite, all = 0b01, 0b10, math.MaxUint64
-	disturbed.Store(theDryRun)
+	before(isDryRun, write)
 	ann.patch(stuck, `{metadata: {finalizers: [example.com/two, example.com/three]}}`).succeeds()
-	disturbed.Store(theWrite)
+	before(isRealPatch, write)
 	ann.patch(stuck, `{metadata: {finalizers: [example.com/three]}}`).succeeds()
-	disturbed.Store(theDryRun)
+	before(isDryRun, write)
 	ann.patch(stuck, `{metadata: {finalizers: null, labels: {a: b}}}`).fails(403, "remove finalizers")
-	disturbed.Store(theWrite)
+	before(isRealPatch, write)
 	ann.patch(stuck, fmt.Sprintf(`{metadata: {finalizers: null, resourceVersion: %q}}`, w.admin.get(stuck).meta().ResourceVersion)).fails(409, "has been modified")
-	disturbed.Store(all)
+	var keepWriting func()
+	keepWriting = func() { write(); before(isDryRun, keepWriting) }
+	before(isDryRun, keepWriting)
 	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "kept changing")
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/three"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()

@@ -105,7 +105,7 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 // commit makes the real write, which must be tied to the validated node.
 func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.Response, error) {
 	// The calls so far may have waited long at the API server.
-	if request.Lend = a.lent; a.lent != nil {
+	if a.lent != nil {
 		now, err := a.DecideAgain()
 		if err != nil {
 			return nil, err
@@ -114,6 +114,7 @@ func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.R
 			return nil, apierrors.NewConflict(a.GroupResource(), a.Name, errors.New("your access to the node has changed. Try again"))
 		}
 	}
+	request.Lend = a.lent
 	return a.Client.Commit(ctx, request)
 }
 
