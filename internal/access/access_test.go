@@ -251,3 +251,17 @@ func BenchmarkRoleBindingEdit(b *testing.B) {
 		})
 	}
 }
+
+// Every filtered read pays this, for each namespace that names its caller.
+func BenchmarkGrant(b *testing.B) {
+	s, ann := Empty(Options{}), Subject{Name: "ann"}
+	s.tenants.set("a", &Tenant{})
+	s.tenantsOf.put(ann, "a", true)
+	for i := range 200 {
+		s.setNamespace(fmt.Sprint(i), &metav1.ObjectMeta{Labels: labels.Set{TenantLabel: "a"}})
+		s.setMention(fmt.Sprint(i), mention{name: "r", isBinding: true, subjects: []Subject{ann}})
+	}
+	for who := s.UserAccess(&user.DefaultInfo{Name: ann.Name}); b.Loop(); {
+		who.Grant(Namespaces, List)
+	}
+}

@@ -196,7 +196,7 @@ func (s *Snapshot) setMention(namespace string, next mention) {
 		}
 		s.mentionedIn.put(subject, namespace, names(true) || names(false))
 		switch {
-		case guests.Has(subject) && !guestsNow.Has(subject) || names(false) && s.counts(subject, namespace):
+		case guests.Has(subject) && !guestsNow.Has(subject) || names(false) && s.counts(place{subject, namespace, s.tenantFor(namespace)}):
 			s.touchSubjects(subjectLost, subject)
 		case !guests.Has(subject) && guestsNow.Has(subject):
 			s.touchSubjects(subjectJoined, subject)
@@ -273,7 +273,7 @@ func (s *Snapshot) guests(namespace string) sets.Set[Subject] {
 	guests, tenant := sets.New[Subject](), s.tenantFor(namespace)
 	for _, m := range s.mentions.get(namespace) {
 		for _, subject := range m.subjects {
-			if s.counts(subject, namespace) && (m.makesMembers() && !tenant.isOwner(subject) || !m.isBinding && tenant != s.noTenant) {
+			if s.counts(place{subject, namespace, tenant}) && (m.makesMembers() && !tenant.isOwner(subject) || !m.isBinding && tenant != s.noTenant) {
 				guests.Insert(subject)
 			}
 		}

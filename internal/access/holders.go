@@ -44,7 +44,7 @@ func (s *Snapshot) Holders(t *Tenant) (holders []Holder) {
 
 func (s *Snapshot) holdersBy(t *Tenant, namespace string, m mention) (holders []Holder) {
 	for _, share := range m.shares {
-		if s.counts(share.subject, namespace) {
+		if s.counts(place{share.subject, namespace, s.tenantFor(namespace)}) {
 			holders = append(holders, Holder{Subject: share.subject, Access: "shared with", Source: share.source})
 		}
 	}

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 	"strings"
@@ -17,33 +16,32 @@ const maxSelectedNames = 100
 
 // tenantFor is TenantOf, but a namespace of no tenant may be one of its own.
 func (s *Snapshot) tenantFor(namespace string) *Tenant {
-	if !s.HasNamespace(namespace) {
-		return nil
+	if tenant := s.TenantOf(namespace); tenant != nil || !s.HasNamespace(namespace) {
+		return tenant
 	}
-	return cmp.Or(s.TenantOf(namespace), s.noTenant)
+	return s.noTenant
 }
 
-// counts reports whether a namespace may share with the subject by naming it. Naming everybody, or another's
-// service account, would feed its objects to operators that never asked for them.
-func (s *Snapshot) counts(subject Subject, namespace string) bool {
-	home, isAccount := subject.Home()
-	switch tenant := s.tenantFor(namespace); {
-	case tenant == nil || subject.isEverybody():
-		return false
-	case !isAccount || home == namespace:
-		return true
-	case tenant == s.noTenant:
-		return !subject.IsGroup && slices.Contains(s.invited.get(namespace), subject.Name)
-	default:
-		return s.TenantOf(home) == tenant || tenant.invited.Has(subject)
-	}
-}
-
-// place is where a mention names one of the user's subjects.
+// place is where a mention names a subject. Its tenant is the namespace's, by tenantFor.
 type place struct {
 	subject   Subject
 	namespace string
 	tenant    *Tenant
+}
+
+// counts reports whether a namespace may share with the subject by naming it. Naming everybody, or another's
+// service account, would feed its objects to operators that never asked for them.
+func (s *Snapshot) counts(at place) bool {
+	switch home, isAccount := at.subject.Home(); {
+	case at.tenant == nil || at.subject.isEverybody():
+		return false
+	case !isAccount || home == at.namespace:
+		return true
+	case at.tenant == s.noTenant:
+		return !at.subject.IsGroup && slices.Contains(s.invited.get(at.namespace), at.subject.Name)
+	default:
+		return s.TenantOf(home) == at.tenant || at.tenant.invited.Has(at.subject)
+	}
 }
 
 // mentions yields the RoleBindings and ProxySettings that name the user and count.
@@ -51,12 +49,12 @@ func (w *UserAccess) mentions() iter.Seq2[place, mention] {
 	return func(yield func(place, mention) bool) {
 		for _, subject := range w.subjects {
 			for _, namespace := range w.Snapshot.mentionedIn.get(subject) {
-				tenant := w.Snapshot.tenantFor(namespace)
-				if !w.Snapshot.counts(subject, namespace) || tenant.Err != nil {
+				at := place{subject, namespace, w.Snapshot.tenantFor(namespace)}
+				if !w.Snapshot.counts(at) || at.tenant.Err != nil {
 					continue
 				}
 				for _, m := range w.Snapshot.mentions.get(namespace) {
-					if (m.isBinding || tenant != w.Snapshot.noTenant) && slices.Contains(m.subjects, subject) && !yield(place{subject, namespace, tenant}, m) {
+					if (m.isBinding || at.tenant != w.Snapshot.noTenant) && slices.Contains(m.subjects, subject) && !yield(at, m) {
 						return
 					}
 				}
@@ -124,7 +122,7 @@ func (w *UserAccess) asMember(resource schema.GroupResource) (selection Selectio
 // SeesNamespace reports whether Namespaces has the name.
 func (w *UserAccess) SeesNamespace(name string) bool {
 	tenant := w.Snapshot.tenantFor(name)
-	if tenant != nil && tenant.Err == nil && (w.Owns(tenant) || w.isMemberOf(name)) {
+	if tenant != nil && tenant.Err == nil && (w.Owns(tenant) || w.isMemberOf(name, tenant)) {
 		return true
 	}
 	set, exists := w.Snapshot.NamespaceLabels(name)
@@ -132,9 +130,11 @@ func (w *UserAccess) SeesNamespace(name string) bool {
 	return exists && selection.Matches(name, set)
 }
 
-func (w *UserAccess) isMemberOf(namespace string) bool {
+func (w *UserAccess) isMemberOf(namespace string, tenant *Tenant) bool {
 	return slices.ContainsFunc(w.Snapshot.mentions.get(namespace), func(m mention) bool {
-		return m.makesMembers() && slices.ContainsFunc(m.subjects, func(s Subject) bool { return slices.Contains(w.subjects, s) && w.Snapshot.counts(s, namespace) })
+		return m.makesMembers() && slices.ContainsFunc(m.subjects, func(s Subject) bool {
+			return slices.Contains(w.subjects, s) && w.Snapshot.counts(place{s, namespace, tenant})
+		})
 	})
 }
 
