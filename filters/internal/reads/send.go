@@ -1,13 +1,16 @@
 package reads
 
 import (
-	"compress/gzip"
+	"bufio"
+	"cmp"
 	"io"
 	"math"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/tenantgate/tenantgate/internal/codec"
 )
@@ -19,9 +22,15 @@ const (
 	unknownSize = math.MaxInt
 )
 
-var gzipWriters = sync.Pool{New: func() any {
+// compressor buffers its output, since gzip writes a few hundred bytes at a time and each 4 KiB would be a frame and a system call.
+type compressor struct {
+	*gzip.Writer
+	out *bufio.Writer
+}
+
+var compressors = sync.Pool{New: func() any {
 	writer, _ := gzip.NewWriterLevel(nil, gzip.BestSpeed)
-	return writer
+	return &compressor{writer, bufio.NewWriterSize(nil, 32<<10)}
 }}
 
 func setContent(header http.Header, encoding codec.Encoding, size int) {
@@ -35,7 +44,7 @@ func setContent(header http.Header, encoding codec.Encoding, size int) {
 // listBody is the body of a list whose status has gone out.
 type listBody struct {
 	io.Writer
-	compressor *gzip.Writer
+	compressor *compressor
 }
 
 func startList(w http.ResponseWriter, r *http.Request, encoding codec.Encoding, size int, warnings []string) *listBody {
@@ -43,8 +52,9 @@ func startList(w http.ResponseWriter, r *http.Request, encoding codec.Encoding, 
 	if size > gzipThreshold && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
 		w.Header().Add("Vary", "Accept-Encoding")
-		body.compressor, _ = gzipWriters.Get().(*gzip.Writer)
-		body.compressor.Reset(w)
+		body.compressor, _ = compressors.Get().(*compressor)
+		body.compressor.out.Reset(w)
+		body.compressor.Reset(body.compressor.out)
 		body.Writer, size = body.compressor, unknownSize
 	}
 	w.Header()["Warning"] = warnings
@@ -58,6 +68,6 @@ func (b *listBody) finish(err error) error {
 	if err != nil || b.compressor == nil {
 		return err
 	}
-	defer gzipWriters.Put(b.compressor)
-	return b.compressor.Close()
+	defer compressors.Put(b.compressor)
+	return cmp.Or(b.compressor.Close(), b.compressor.out.Flush())
 }
