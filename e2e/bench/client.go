@@ -10,6 +10,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 )
 
 const clients = 8
@@ -32,6 +33,7 @@ func (b *bench) clientOf(url string, ca []byte, token string) client {
 }
 
 func (b *bench) direct(token string) client  { return b.clientOf(b.Admin.Host, b.CA.PEM, token) }
+func (b *bench) relayed(token string) client { return b.clientOf(b.relayURL, b.CA.PEM, token) }
 func (b *bench) through(token string) client { return b.clientOf(b.proxy.URL, b.proxy.CA, token) }
 
 func (b *bench) adminToken() string { return b.owner("system:masters") }
@@ -39,6 +41,14 @@ func (b *bench) adminToken() string { return b.owner("system:masters") }
 // owner returns the token of someone in these groups. Each tenant is owned by the group of its name.
 func (b *bench) owner(groups ...string) string {
 	return b.Tokens.Issue(authenticationv1.UserInfo{Username: "user-" + groups[0], Groups: groups})
+}
+
+// as changes nothing for the zero user.
+func (c client) as(user transport.ImpersonationConfig) client {
+	if user.UserName != "" {
+		c.Transport = transport.NewImpersonatingRoundTripper(user, c.Transport)
+	}
+	return c
 }
 
 func (c client) open(ctx context.Context, method, path, body string) (io.ReadCloser, error) {

@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
 )
 
 func (b *bench) compareAll(ctx context.Context) error {
@@ -24,6 +26,14 @@ func (b *bench) compareAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// target is one way to an answer, and what that cost its own process and the API server.
+type target struct {
+	samples
+	send        sender
+	process     *cluster.Process
+	cpu, apiCPU meter
 }
 
 func (b *bench) compare(ctx context.Context, w work) error {
@@ -40,26 +50,22 @@ func (b *bench) compare(ctx context.Context, w work) error {
 	if w.slow {
 		round, rounds = 10*round, max(1, rounds/10)
 	}
-	var direct, relay, proxy samples
-	var upstream, relayCPU, proxyCPU, directCPU, serverCPU meter
-	for range rounds {
-		stop := directCPU.start(cpuOf(b.API))
-		err := direct.take(clients, round, send.direct)
-		stop()
-		stops := []func(){relayCPU.start(cpuOf(b.relay))}
-		err = errors.Join(err, relay.take(clients, round, send.relay))
-		stops = append(stops, proxyCPU.start(cpuOf(b.proxy.Process)), serverCPU.start(cpuOf(b.API)), upstream.start(b.upstreamRequests))
-		if err = errors.Join(err, proxy.take(clients, round, send.proxy)); err != nil {
+	direct, relay, proxy := &target{send: send.direct, process: b.API}, &target{send: send.relay, process: b.relay}, &target{send: send.proxy, process: b.proxy.Process}
+	var upstream meter
+	counted := upstream.start(b.upstreamRequests)
+	for t := range inTurns(rounds, direct, relay, proxy) {
+		own, api := t.cpu.start(cpuOf(t.process)), t.apiCPU.start(cpuOf(b.API))
+		if err := t.take(clients, round, t.send); err != nil {
 			return err
 		}
-		for _, stop := range stops {
-			stop()
-		}
+		own()
+		api()
 	}
+	counted()
 	fmt.Printf("| %s | %.0f | %.2f | %.2f | %.1f / %.1f / %.1f | %.0f / %.0f / %.0f | %.2f | %.2f / %.2f | %.2f / %.2f |\n", w.name,
 		direct.perSecond(), relay.perSecond()/direct.perSecond(), proxy.perSecond()/direct.perSecond(),
 		direct.percentile(50), relay.percentile(50), proxy.percentile(50), direct.percentile(99), relay.percentile(99), proxy.percentile(99),
-		upstream.per(&proxy), relayCPU.per(&relay), proxyCPU.per(&proxy), directCPU.per(&direct), serverCPU.per(&proxy))
+		upstream.per(&proxy.samples), relay.cpu.per(&relay.samples), proxy.cpu.per(&proxy.samples), direct.apiCPU.per(&direct.samples), proxy.apiCPU.per(&proxy.samples))
 	if b.profile == "" {
 		return nil
 	}
@@ -86,18 +92,15 @@ func (b *bench) ownTime(ctx context.Context) (string, error) {
 			return "", err
 		}
 		fmt.Fprintf(&table, "\n| %s |", w.name)
-		for _, target := range []struct {
-			send sender
-			cpu  func() float64
-		}{{send.relay, cpuOf(b.relay)}, {send.proxy, cpuOf(b.proxy.Process)}} {
-			before, ticks := target.cpu(), time.Tick(interval)
+		for _, t := range []*target{{send: send.relay, process: b.relay}, {send: send.proxy, process: b.proxy.Process}} {
+			before, ticks := cpuOf(t.process)(), time.Tick(interval)
 			for range requests {
 				<-ticks
-				if err := target.send(0); err != nil {
+				if err := t.send(0); err != nil {
 					return "", err
 				}
 			}
-			fmt.Fprintf(&table, " %.2f |", (target.cpu()-before)/requests)
+			fmt.Fprintf(&table, " %.2f |", (cpuOf(t.process)()-before)/requests)
 		}
 	}
 	return table.String(), nil
@@ -106,6 +109,9 @@ func (b *bench) ownTime(ctx context.Context) (string, error) {
 func (b *bench) proxyMetrics() client { return client{http.DefaultClient, b.proxy.MetricsURL} }
 
 func (b *bench) saveProfile(ctx context.Context, of client, name, profile string) error {
+	if err := os.MkdirAll(b.profile, 0o750); err != nil {
+		return err
+	}
 	file, err := os.Create(filepath.Join(b.profile, strings.ReplaceAll(name, " ", "-")+".pprof"))
 	if err != nil {
 		return err

@@ -39,40 +39,39 @@ func pause(duration time.Duration) func() error {
 	}
 }
 
-// floods measures the polite tenant under another's clients that never pause, through the proxy and directly.
-// Directly, both are ordinary users with a right to the whole kind, so that priority and fairness treats them alike.
+// floods measures the polite tenant under another's clients that never pause, on each way to the API server.
+// Without the proxy, both are ordinary users with a right to the whole kind, so that priority and fairness treats them alike.
 func (b *bench) floods(ctx context.Context) (string, error) {
-	const rounds, round = 4, 2 * time.Second
+	const round = 2 * time.Second
 	if _, err := b.Run(ctx, b.Kubectl, "create", "clusterrolebinding", "readers", "--clusterrole=tenantgate:read-all", "--group=readers"); err != nil {
 		return "", err
 	}
 	type side struct {
-		polite, flooder client
-		politely        string
-		selectors       map[string]string
+		polite, flooder     client
+		politePath, flooded string
+		during, flood       samples
 	}
-	sides := []side{
-		{b.direct(b.owner("polite", "readers")), b.direct(b.owner("flooder", "readers")), pool,
-			map[string]string{nodes: "?labelSelector=pool%3Dp0", pods: "?labelSelector=of%3Dt1"}},
-		{b.through(b.owner("t0")), b.through(b.owner("t1")), nodes, nil},
-	}
+	polite, flooder := b.owner("polite", "readers"), b.owner("flooder", "readers")
 	var table strings.Builder
-	table.WriteString("\n| Flood | Its requests /s: direct / proxy | The neighbour's p50 ms | p99 ms |\n| --- | --- | --- | --- |")
+	table.WriteString("\n| Flood | Its requests /s | The neighbour's p50 ms | p99 ms |\n| --- | --- | --- | --- |")
 	for _, shape := range []struct {
-		clients int
-		path    string
-	}{{64, nodes}, {64, pods}, {8, nodes}, {8, pods}} {
-		var during, flood [2]samples
-		for range rounds {
-			for i, s := range sides {
-				send := func(int) error { return s.flooder.do(ctx, http.MethodGet, shape.path+s.selectors[shape.path], "") }
-				if err := b.politely(ctx, s.polite, s.politely, &during[i], func() error { return flood[i].take(shape.clients, round, send) }); err != nil {
-					return "", err
-				}
+		clients      int
+		path, direct string
+	}{{64, nodes, pool}, {64, pods, pods + "?labelSelector=of%3Dt1"}, {8, nodes, pool}, {8, pods, pods + "?labelSelector=of%3Dt1"}} {
+		direct := &side{polite: b.direct(polite), flooder: b.direct(flooder), politePath: pool, flooded: shape.direct}
+		relay := &side{polite: b.relayed(polite), flooder: b.relayed(flooder), politePath: pool, flooded: shape.direct}
+		proxy := &side{polite: b.through(b.owner("t0")), flooder: b.through(b.owner("t1")), politePath: nodes, flooded: shape.path}
+		for s := range inTurns(max(1, b.rounds/10), direct, relay, proxy) {
+			flood := func() error { return s.flood.take(shape.clients, round, s.flooder.getter(ctx, s.flooded)) }
+			if err := b.politely(ctx, s.polite, s.politePath, &s.during, flood); err != nil {
+				return "", err
 			}
 		}
-		fmt.Fprintf(&table, "\n| %d clients list %s | %.0f / %.0f | %.0f / %.0f | %.0f / %.0f |", shape.clients, path.Base(shape.path), flood[0].perSecond(), flood[1].perSecond(),
-			during[0].percentile(50), during[1].percentile(50), during[0].percentile(99), during[1].percentile(99))
+		cell := func(of func(*side) float64) string {
+			return fmt.Sprintf("%.0f / %.0f / %.0f", of(direct), of(relay), of(proxy))
+		}
+		fmt.Fprintf(&table, "\n| %d clients list %s | %s | %s | %s |", shape.clients, path.Base(shape.path), cell(func(s *side) float64 { return s.flood.perSecond() }),
+			cell(func(s *side) float64 { return s.during.percentile(50) }), cell(func(s *side) float64 { return s.during.percentile(99) }))
 	}
 	return table.String(), nil
 }

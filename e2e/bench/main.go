@@ -34,7 +34,7 @@ func main() {
 	}
 	b := &bench{}
 	flag.IntVar(&b.scale, "scale", 1, "Multiplies the tenants, namespaces and nodes.")
-	flag.IntVar(&b.rounds, "rounds", 30, "Rounds for each target.")
+	flag.IntVar(&b.rounds, "rounds", 100, "Rounds for each target.")
 	// Short rounds spread the machine's slow spells over all targets.
 	flag.DurationVar(&b.round, "round", 150*time.Millisecond, "The length of a round. Slow work has a tenth as many, ten times as long.")
 	flag.StringVar(&b.profile, "profile", "", "A folder for CPU profiles of the proxy and the API server under each piece of work.")

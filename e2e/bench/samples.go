@@ -1,6 +1,8 @@
 package main
 
 import (
+	"iter"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -47,4 +49,17 @@ func (s *samples) perSecond() float64 { return float64(len(s.latencies)) / s.ela
 func (s *samples) percentile(p int) float64 {
 	slices.Sort(s.latencies)
 	return s.latencies[len(s.latencies)*p/100].Seconds() * 1000
+}
+
+// inTurns yields each target once in every round. In a fixed order, the API server's garbage collection can keep falling on the same one.
+func inTurns[T any](rounds int, targets ...T) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for range rounds {
+			for _, i := range rand.Perm(len(targets)) {
+				if !yield(targets[i]) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -6,6 +6,11 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"k8s.io/client-go/transport"
+
+	"github.com/tenantgate/tenantgate/e2e/cluster"
+	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // work is one request, as an owner sends it to the proxy and as the same answer is had directly.
@@ -17,6 +22,8 @@ type work struct {
 	items int
 	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
 	patches, busy bool
+	// impersonated has direct and relay send the proxy's own upstream request, which leaves only the proxy's time to compare.
+	impersonated bool
 	// slow work needs longer rounds. scaled work is compared between sizes of the cluster.
 	slow, scaled bool
 }
@@ -24,13 +31,16 @@ type work struct {
 const (
 	nodes, pool  = "/api/v1/nodes", "/api/v1/nodes?labelSelector=pool%3Dp0"
 	pods, onePod = "/api/v1/pods", "/api/v1/namespaces/t0-0/pods/p0"
+
+	ownNamespaces = "/api/v1/namespaces?labelSelector=capsule.clastix.io/tenant%3Dt0"
 )
 
 func allWork() []work {
 	own := []string{"t0"}
 	return []work{
 		{name: "get one pod", groups: own, path: onePod, items: 1, scaled: true},
-		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: "/api/v1/namespaces?labelSelector=capsule.clastix.io/tenant%3Dt0", items: 5, scaled: true},
+		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: ownNamespaces, items: 5, scaled: true},
+		{name: "5 namespaces, all impersonated", groups: own, path: "/api/v1/namespaces", direct: ownNamespaces, items: 5, impersonated: true},
 		{name: "20 nodes", groups: own, path: nodes, direct: pool, items: 20, scaled: true},
 		{name: "50 pods with -A", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, scaled: true},
 		{name: "40 nodes of two unlike selectors", groups: []string{"t0", "rack"}, path: nodes, direct: nodes + "?labelSelector=pair%3Du0", items: 40},
@@ -59,10 +69,17 @@ func (b *bench) prepare(ctx context.Context, w work) (send senders, err error) {
 			directToken = owner
 		}
 	}
-	if send.direct, err = w.senderTo(ctx, b.direct(directToken), directPath); err != nil {
+	var as transport.ImpersonationConfig
+	if w.impersonated {
+		as = transport.ImpersonationConfig{UserName: "user-" + w.groups[0], Groups: []string{string(upstream.ReadTenancy)}}
+		if directToken, err = b.AccountToken(ctx, cluster.Release, cluster.Proxy); err != nil {
+			return send, err
+		}
+	}
+	if send.direct, err = w.senderTo(ctx, b.direct(directToken).as(as), directPath); err != nil {
 		return send, err
 	}
-	if send.relay, err = w.senderTo(ctx, b.clientOf(b.relayURL, b.CA.PEM, directToken), directPath); err != nil {
+	if send.relay, err = w.senderTo(ctx, b.relayed(directToken).as(as), directPath); err != nil {
 		return send, err
 	}
 	send.proxy, err = w.senderTo(ctx, b.through(owner), w.path)
