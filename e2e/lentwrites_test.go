@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -47,6 +48,20 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 		})
 		ann.patch(path, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
 	}
+
+	// The decision after the dry run needs a review, since her RBAC has changed, and the namespace moves while that waits.
+	w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@a"`).succeeds()
+	becomes(t, patience, "her patch of nothing", func() int { return ann.patch(absent, `{}`).code }, 404)
+	before(isDryRun, func() {
+		w.admin.do(http.MethodPost, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", toJSON(
+			`{metadata: {name: "@ann"}, roleRef: {kind: ClusterRole, name: "@none"}, subjects: [{kind: User, name: "@ann"}]}`))
+		time.Sleep(promise)
+		before(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/subjectaccessreviews") }, func() {
+			w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
+			time.Sleep(promise)
+		})
+	})
+	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
 }
@@ -54,12 +69,17 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 	w := newWorld(t)
 	ann, before := w.interruptible(w.ann)
+	// Its failure tells of the node as it is then.
+	guess := func() answer {
+		return ann.do(http.MethodPatch, annsNode, toJSON(`[{op: test, path: /metadata/labels/disk, value: guess}]`), jsonPatch)
+	}
 	for _, write := range []func() answer{
 		func() answer { return ann.label(annsNode, "disk: late") },
 		func() answer {
 			return ann.do(http.MethodPatch, annsNode+"?fieldManager=ann&force=true", `{apiVersion: v1, kind: Node, metadata: {name: "@n-a", labels: {disk: late}}}`, applyPatch)
 		},
 		func() answer { return ann.remove(annsNode) },
+		guess,
 	} {
 		w.apply(twoTenants)
 		becomes(t, patience, "her write", func() int { return ann.label(annsNode, "disk: ssd").code }, 200)
@@ -71,6 +91,10 @@ func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 		write().fails(409, "your access to the node has changed")
 		equal(t, "the label", w.admin.get(annsNode).meta().Labels["disk"], "ssd")
 	}
+	w.apply(twoTenants)
+	becomes(t, patience, "her guess", func() int { return guess().code }, 422)
+	before(isDryRun, func() { w.admin.label(annsNode, `pool: "@b"`) })
+	guess().fails(409, "your access to the node has changed")
 }
 
 // interruptible sends an actor through a replica of their own. After a call of before, its next request that matches waits for act.

@@ -3,6 +3,7 @@
 package nodewrite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -67,12 +68,11 @@ func (w *Writer) Do(ctx context.Context, write Write) (*http.Response, error) {
 func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 	if a.Verb != "create" {
 		var err error
-		read := upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, Lend: []upstream.Group{upstream.ReadTenancy}}
-		if a.old, _, err = a.Client.Object(ctx, read); err != nil && !apierrors.IsNotFound(err) {
+		if a.old, err = a.read(ctx); err != nil {
 			return nil, err
 		}
 	}
-	switch granted := a.grantedBy(a.Decision); {
+	switch granted := grants(a.Decision, a.old); {
 	case granted && a.Verb == "delete":
 		a.lent = []upstream.Group{upstream.DeleteNodes}
 	case granted:
@@ -86,8 +86,17 @@ func (a *attempt) run(ctx context.Context) (*http.Response, error) {
 	return a.change(ctx)
 }
 
-func (a *attempt) grantedBy(decision policy.Decision) bool {
-	return a.old != nil && decision.Nodes.Matches(a.Name, labels.Set(a.old.GetLabels()))
+// read returns nil if there is no such node.
+func (a *attempt) read(ctx context.Context) (*unstructured.Unstructured, error) {
+	node, _, err := a.Client.Object(ctx, upstream.Request{Path: "/api/v1/nodes/" + a.Name, Header: a.Original.Header, Lend: []upstream.Group{upstream.ReadTenancy}})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return node, err
+}
+
+func grants(decision policy.Decision, node *unstructured.Unstructured) bool {
+	return node != nil && decision.Nodes.Matches(node.GetName(), labels.Set(node.GetLabels()))
 }
 
 // dryRun returns what a request would leave behind. It has the rights of the real write, so a caller
@@ -95,25 +104,35 @@ func (a *attempt) grantedBy(decision policy.Decision) bool {
 func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstructured.Unstructured, error) {
 	request.Lend, request.Query = append(slices.Clone(a.lent), upstream.DryRun), withQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
-	result, header, err := a.Client.Object(ctx, request)
-	if err == nil {
-		a.warnings = append(a.warnings, header["Warning"]...)
+	result, header, failure := a.Client.Object(ctx, request)
+	if err := a.stillGranted(ctx, failure); err != nil {
+		return nil, err
 	}
-	return result, err
+	a.warnings = append(a.warnings, header["Warning"]...)
+	return result, failure
 }
 
-// commit makes the real write, which must be tied to the validated node.
-func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.Response, error) {
-	// The calls so far may have waited long at the API server.
-	if a.lent != nil {
-		now, err := a.DecideAgain()
-		if err != nil {
-			return nil, err
-		}
-		if !a.grantedBy(now) {
-			return nil, apierrors.NewConflict(a.GroupResource(), a.Name, errors.New("your access to the node has changed. Try again"))
+// stillGranted ends a write whose caller lost the node while a dry run waited at the API server.
+func (a *attempt) stillGranted(ctx context.Context, failure error) (err error) {
+	if a.lent == nil {
+		return nil
+	}
+	var node *unstructured.Unstructured
+	// A failure tells of the node too, and has no version to show that it is still the one that was read.
+	if failure != nil {
+		if node, err = a.read(ctx); err != nil {
+			return err
 		}
 	}
+	now, err := a.DecideAgain()
+	if err == nil && !grants(now, cmp.Or(node, a.old)) {
+		return apierrors.NewConflict(a.GroupResource(), a.Name, errors.New("your access to the node has changed. Try again"))
+	}
+	return err
+}
+
+// commit makes the real write, which must follow a dry run at once, and be tied to the validated node.
+func (a *attempt) commit(ctx context.Context, request upstream.Request) (*http.Response, error) {
 	request.Lend = a.lent
 	return a.Client.Commit(ctx, request)
 }
