@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// bufferedConn reads ahead under TLS, which would make a system call for nearly every record. The API server's hold 4 KiB.
+// bufferedConn reads ahead under TLS, which would make a system call for nearly each of the API server's 4 KiB records.
 type bufferedConn struct {
 	net.Conn
 	reader *bufio.Reader
