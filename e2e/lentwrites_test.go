@@ -52,16 +52,18 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 	// The decision after the dry run needs a review, since her RBAC has changed, and the namespace moves while that waits.
 	w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@a"`).succeeds()
 	becomes(t, patience, "her patch of nothing", func() int { return ann.patch(absent, `{}`).code }, 404)
+	const binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/@ann"
 	before(isDryRun, func() {
-		w.admin.do(http.MethodPost, "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", toJSON(
-			`{metadata: {name: "@ann"}, roleRef: {kind: ClusterRole, name: "@none"}, subjects: [{kind: User, name: "@ann"}]}`))
+		w.admin.do(http.MethodPut, binding, toJSON(`{metadata: {name: "@ann"}, roleRef: {kind: ClusterRole, name: "@none"}, subjects: [{kind: User, name: "@ann"}]}`))
 		time.Sleep(promise)
 		before(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/subjectaccessreviews") }, func() {
 			w.admin.label(namespaces+"/@a-2", tenantLabel+`: "@b"`)
 			time.Sleep(promise)
 		})
 	})
-	ann.patch(stuck, `{metadata: {finalizers: null}}`).fails(409, "your access to the namespace has changed")
+	late := ann.patch(stuck, `{metadata: {finalizers: null}}`)
+	w.admin.remove(binding).succeeds()
+	late.fails(409, "your access to the namespace has changed")
 	equal(t, "the finalizers", w.admin.get(stuck).meta().Finalizers, []string{"example.com/two"})
 	w.admin.patch(stuck, `{metadata: {finalizers: null}}`).succeeds()
 }
@@ -69,9 +71,9 @@ func TestAFinalizerStaysIfTheNamespaceMovesDuringItsRemoval(t *testing.T) {
 func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 	w := newWorld(t)
 	ann, before := w.interruptible(w.ann)
-	// Its failure tells of the node as it is then.
-	guess := func() answer {
-		return ann.do(http.MethodPatch, annsNode, toJSON(`[{op: test, path: /metadata/labels/disk, value: guess}]`), jsonPatch)
+	// Whether this fails tells of the node as it is then.
+	guess := func(disk string) answer {
+		return ann.do(http.MethodPatch, annsNode, toJSON(`[{op: test, path: /metadata/labels/disk, value: `+disk+`}]`), jsonPatch)
 	}
 	for _, write := range []func() answer{
 		func() answer { return ann.label(annsNode, "disk: late") },
@@ -79,7 +81,7 @@ func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 			return ann.do(http.MethodPatch, annsNode+"?fieldManager=ann&force=true", `{apiVersion: v1, kind: Node, metadata: {name: "@n-a", labels: {disk: late}}}`, applyPatch)
 		},
 		func() answer { return ann.remove(annsNode) },
-		guess,
+		func() answer { return guess("hdd") },
 	} {
 		w.apply(twoTenants)
 		becomes(t, patience, "her write", func() int { return ann.label(annsNode, "disk: ssd").code }, 200)
@@ -92,9 +94,25 @@ func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 		equal(t, "the label", w.admin.get(annsNode).meta().Labels["disk"], "ssd")
 	}
 	w.apply(twoTenants)
-	becomes(t, patience, "her guess", func() int { return guess().code }, 422)
-	before(isDryRun, func() { w.admin.label(annsNode, `pool: "@b"`) })
-	guess().fails(409, "your access to the node has changed")
+	for disk, code := range map[string]int{"ssd": 200, "hdd": 422} {
+		w.admin.label(annsNode, `pool: "@a"`).succeeds()
+		becomes(t, patience, "her guess of "+disk, func() int { return guess(disk).code }, code)
+		before(isDryRun, func() { w.admin.label(annsNode, `pool: "@b"`) })
+		guess(disk).fails(403, `cannot patch resource "nodes"`)
+	}
+}
+
+func TestAKeyThatBecomesProtectedDuringTheWriteIsKept(t *testing.T) {
+	w := newWorld(t)
+	ann, before := w.interruptible(w.ann)
+	becomes(t, patience, "her write", func() int { return ann.label(annsNode, "disk: ssd").code }, 200)
+	before(isDryRun, func() {
+		w.admin.patch(tenants+"/@a", `{metadata: {annotations: {capsule.clastix.io/forbidden-nodes-labels: disk}}}`)
+		time.Sleep(promise)
+	})
+	refusal := ann.label(annsNode, "disk: late")
+	refusal.fails(403, "disk")
+	equal(t, "it took the backstop", strings.Contains(refusal.body, "admission webhook"), false)
 }
 
 // interruptible sends an actor through a replica of their own. After a call of before, its next request that matches waits for act.

@@ -3,7 +3,6 @@
 package nodewrite
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -105,30 +104,37 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 	request.Lend, request.Query = append(slices.Clone(a.lent), upstream.DryRun), withQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
 	result, header, failure := a.Client.Object(ctx, request)
-	if err := a.stillGranted(ctx, failure); err != nil {
+	if err := a.decideAgain(ctx, failure); err != nil {
 		return nil, err
 	}
 	a.warnings = append(a.warnings, header["Warning"]...)
 	return result, failure
 }
 
-// stillGranted ends a write whose caller lost the node while a dry run waited at the API server.
-func (a *attempt) stillGranted(ctx context.Context, failure error) (err error) {
+// decideAgain catches up with what changed while a lent dry run waited at the API server.
+func (a *attempt) decideAgain(ctx context.Context, failure error) (err error) {
 	if a.lent == nil {
 		return nil
 	}
-	var node *unstructured.Unstructured
+	tried := a.old
 	// A failure tells of the node too, and has no version to show that it is still the one that was read.
 	if failure != nil {
-		if node, err = a.read(ctx); err != nil {
+		if tried, err = a.read(ctx); err != nil {
 			return err
 		}
 	}
 	now, err := a.DecideAgain()
-	if err == nil && !grants(now, cmp.Or(node, a.old)) {
+	switch {
+	case err != nil:
+		return err
+	case !grants(now, a.old):
 		return apierrors.NewConflict(a.GroupResource(), a.Name, errors.New("your access to the node has changed. Try again"))
+	case !grants(now, tried):
+		// A success would end the same way, so the caller cannot tell which it was.
+		return upstream.ErrChanged
 	}
-	return err
+	a.Access = now.Access
+	return nil
 }
 
 // commit makes the real write, which must follow a dry run at once, and be tied to the validated node.
