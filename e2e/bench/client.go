@@ -10,7 +10,6 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/transport"
 )
 
 const clients = 8
@@ -41,14 +40,6 @@ func (b *bench) adminToken() string { return b.owner("system:masters") }
 // owner returns the token of someone in these groups. Each tenant is owned by the group of its name.
 func (b *bench) owner(groups ...string) string {
 	return b.Tokens.Issue(authenticationv1.UserInfo{Username: "user-" + groups[0], Groups: groups})
-}
-
-// as changes nothing for the zero user.
-func (c client) as(user transport.ImpersonationConfig) client {
-	if user.UserName != "" {
-		c.Transport = transport.NewImpersonatingRoundTripper(user, c.Transport)
-	}
-	return c
 }
 
 func (c client) open(ctx context.Context, method, path, body string) (io.ReadCloser, error) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -27,18 +28,27 @@ func (b *bench) idleWatches(ctx context.Context) (string, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	owner, counts := b.through(b.owner("wide")), []float64(nil)
+	var ended atomic.Int64
 	for _, more := range []struct {
 		count int
 		query func(i int) string
 	}{{0, nil}, {5, func(int) string { return "" }}, {100, func(i int) string { return fmt.Sprint("&fieldSelector=metadata.name%3Dn", i) }}} {
 		for i := range more.count {
-			if _, err := owner.open(ctx, http.MethodGet, "/api/v1/secrets?watch=1"+more.query(i), ""); err != nil {
+			events, err := owner.open(ctx, http.MethodGet, "/api/v1/secrets?watch=1"+more.query(i), "")
+			if err != nil {
 				return "", err
 			}
+			go func() {
+				_, _ = io.Copy(io.Discard, events)
+				ended.Add(1)
+			}()
 		}
 		before := b.upstreamRequests()
 		time.Sleep(window)
 		counts = append(counts, b.upstreamRequests()-before)
+	}
+	if count := ended.Load(); count > 0 {
+		return "", fmt.Errorf("%d watches ended", count)
 	}
 	return fmt.Sprintf("in %s, %.0f calls with none, %.0f with 5, and %.0f with 100 more that are each for one name", window, counts[0], counts[1], counts[2]), nil
 }

@@ -53,7 +53,7 @@ func (b *bench) floods(ctx context.Context) (string, error) {
 	}
 	polite, flooder := b.owner("polite", "readers"), b.owner("flooder", "readers")
 	var table strings.Builder
-	table.WriteString("\n| Flood | Its requests /s | The neighbour's p50 ms | p99 ms |\n| --- | --- | --- | --- |")
+	table.WriteString("\n| Flood | Its requests /s: direct / relay / proxy | The neighbour's p50 ms | p99 ms |\n| --- | --- | --- | --- |")
 	for _, shape := range []struct {
 		clients      int
 		path, direct string

@@ -38,6 +38,8 @@ type hoard struct {
 	header       http.Header
 	// apart gives each request its own connection.
 	apart bool
+	// loggedIn has each idle connection carry one request with a login first. Otherwise they send nothing.
+	loggedIn bool
 }
 
 func hoardShapes() []hoard {
@@ -48,6 +50,12 @@ func hoardShapes() []hoard {
 	for i := range labels {
 		labels[i] = fmt.Sprintf(`"%x":""`, i)
 	}
+	reviews := hoard{
+		what: "reviews of 2 MB of rules", path: same("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"), method: http.MethodPost,
+		header: http.Header{"Content-Type": {"application/json"}}, body: `{"spec":{"namespace":"t3-4"}}`,
+	}
+	loggedIn := reviews
+	loggedIn.what, loggedIn.loggedIn = "the same, beside idle connections that have logged in", true
 	return []hoard{
 		{what: "watches across namespaces, alike", path: same(across)},
 		{what: "each with its own upstream watch", path: distinct},
@@ -59,10 +67,7 @@ func hoardShapes() []hoard {
 			what: "node patches of 20,000 labels", path: same("/api/v1/nodes/n0?dryRun=All"), method: http.MethodPatch,
 			header: http.Header{"Content-Type": {"application/merge-patch+json"}}, body: `{"metadata":{"labels":{` + strings.Join(labels, ",") + `}}}`,
 		},
-		{
-			what: "reviews of 2 MB of rules", path: same("/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"), method: http.MethodPost,
-			header: http.Header{"Content-Type": {"application/json"}}, body: `{"spec":{"namespace":"t3-4"}}`,
-		},
+		reviews, loggedIn,
 	}
 }
 
@@ -113,7 +118,7 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried
 	if b.proxy, err = b.StartServer(ctx, cluster.Proxy, fmt.Sprint("--memory-limit-bytes=", memoryLimit), "--log-level=warn"); err != nil {
 		return 0, 0, err
 	}
-	if err := errors.Join(write(0), b.connectIdly(ctx)); err != nil {
+	if err := errors.Join(write(0), b.connectIdly(ctx, shape.loggedIn)); err != nil {
 		return 0, 0, err
 	}
 	accepted = b.sendUntilRefused(ctx, shape)
@@ -138,8 +143,15 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried
 	return accepted, retried, nil
 }
 
-func (b *bench) connectIdly(ctx context.Context) error {
+func (b *bench) connectIdly(ctx context.Context, loggedIn bool) error {
+	token := b.owner("idler")
 	for range idleConnections {
+		if loggedIn {
+			if err := b.through(token).do(ctx, http.MethodGet, "/version", ""); err != nil {
+				return err
+			}
+			continue
+		}
 		connection, err := (&net.Dialer{}).DialContext(ctx, "tcp", strings.TrimPrefix(b.proxy.URL, "https://"))
 		if err != nil {
 			return err

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"golang.org/x/sync/errgroup"
 )
 
 // ownRate compares a tenant's throughput in some circumstance with the same tenant's without it, in turns.
@@ -32,16 +32,16 @@ func (b *bench) ownRate(ctx context.Context) (string, error) {
 		{name: "20 nodes in 300 groups", path: nodes, caller: b.through(b.owner(groups...))},
 	} {
 		var without, with samples
-		for range b.rounds / 2 {
-			if err := without.take(clients, round, owner.getter(ctx, row.path)); err != nil {
-				return "", err
+		for into := range inTurns(b.rounds/2, &without, &with) {
+			caller := owner
+			var both errgroup.Group
+			if into == &with {
+				if caller = row.caller; row.othersPath != "" {
+					both.Go(func() error { return row.other.do(ctx, http.MethodGet, row.othersPath, "") })
+				}
 			}
-			meanwhile, stop := context.WithCancel(ctx)
-			if row.othersPath != "" {
-				go wait.Until(func() { _ = row.other.getter(ctx, row.othersPath)(0) }, round, meanwhile.Done())
-			}
-			err := with.take(clients, round, row.caller.getter(ctx, row.path))
-			if stop(); err != nil {
+			both.Go(func() error { return into.take(clients, round, caller.getter(ctx, row.path)) })
+			if err := both.Wait(); err != nil {
 				return "", err
 			}
 		}

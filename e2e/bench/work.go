@@ -22,7 +22,7 @@ type work struct {
 	items int
 	// patches makes it a write, to a node of each client's own. busy has other objects written meanwhile.
 	patches, busy bool
-	// impersonated has direct and relay send the proxy's own upstream request, which leaves only the proxy's time to compare.
+	// impersonated has the relay carry the proxy's own upstream request, to show what that costs with no proxy.
 	impersonated bool
 	// slow work needs longer rounds. scaled work is compared between sizes of the cluster.
 	slow, scaled bool
@@ -40,7 +40,7 @@ func allWork() []work {
 	return []work{
 		{name: "get one pod", groups: own, path: onePod, items: 1, scaled: true},
 		{name: "5 namespaces", groups: own, path: "/api/v1/namespaces", direct: ownNamespaces, items: 5, scaled: true},
-		{name: "5 namespaces, all impersonated", groups: own, path: "/api/v1/namespaces", direct: ownNamespaces, items: 5, impersonated: true},
+		{name: "5 namespaces, the relay impersonating", groups: own, path: "/api/v1/namespaces", direct: ownNamespaces, items: 5, impersonated: true},
 		{name: "20 nodes", groups: own, path: nodes, direct: pool, items: 20, scaled: true},
 		{name: "50 pods with -A", groups: own, path: pods, direct: pods + "?labelSelector=of%3Dt0", items: 50, scaled: true},
 		{name: "40 nodes of two unlike selectors", groups: []string{"t0", "rack"}, path: nodes, direct: nodes + "?labelSelector=pair%3Du0", items: 40},
@@ -69,17 +69,20 @@ func (b *bench) prepare(ctx context.Context, w work) (send senders, err error) {
 			directToken = owner
 		}
 	}
-	var as transport.ImpersonationConfig
-	if w.impersonated {
-		as = transport.ImpersonationConfig{UserName: "user-" + w.groups[0], Groups: []string{string(upstream.ReadTenancy)}}
-		if directToken, err = b.AccountToken(ctx, cluster.Release, cluster.Proxy); err != nil {
-			return send, err
-		}
-	}
-	if send.direct, err = w.senderTo(ctx, b.direct(directToken).as(as), directPath); err != nil {
+	if send.direct, err = w.senderTo(ctx, b.direct(directToken), directPath); err != nil {
 		return send, err
 	}
-	if send.relay, err = w.senderTo(ctx, b.relayed(directToken).as(as), directPath); err != nil {
+	relay := b.relayed(directToken)
+	if w.impersonated {
+		proxysToken, err := b.AccountToken(ctx, cluster.Release, cluster.Proxy)
+		if err != nil {
+			return send, err
+		}
+		relay = b.relayed(proxysToken)
+		relay.Transport = transport.NewImpersonatingRoundTripper(
+			transport.ImpersonationConfig{UserName: "user-" + w.groups[0], Groups: []string{string(upstream.ReadTenancy)}}, relay.Transport)
+	}
+	if send.relay, err = w.senderTo(ctx, relay, directPath); err != nil {
 		return send, err
 	}
 	send.proxy, err = w.senderTo(ctx, b.through(owner), w.path)
