@@ -33,6 +33,7 @@ func (rd *read) list(w http.ResponseWriter, r *http.Request) error {
 		}
 		defer rd.Spool(0) //nolint:errcheck // Less always fits.
 		out = startList(w, r, codec.JSON, unknownSize, p.warnings)
+		defer out.flush(w)
 		return items.Stream(out, shape)
 	}
 	p.lend, p.limit = !rd.Scope.AllNamespaces, min(max(0, rd.options.Limit), 1<<31)

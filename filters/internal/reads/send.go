@@ -63,6 +63,14 @@ func startList(w http.ResponseWriter, r *http.Request, encoding codec.Encoding, 
 	return body
 }
 
+// flush empties the buffers, which may hold all of a long list that compresses well. The next write reports a failure.
+func (b *listBody) flush(w http.ResponseWriter) {
+	if b.compressor != nil {
+		_, _ = b.compressor.Flush(), b.compressor.out.Flush()
+	}
+	_ = http.NewResponseController(w).Flush()
+}
+
 // finish ends the body well only if all of it was written.
 func (b *listBody) finish(err error) error {
 	if err != nil || b.compressor == nil {
