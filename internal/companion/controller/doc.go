@@ -13,8 +13,8 @@
 //     which the chart's admission policies learn who owns what.
 //
 // Each reconciler computes the objects that should exist from a tenancy.Snapshot, compares them with its cache, and
-// applies those that differ server-side. A namespace and a record of names are computed from their own last state, so
-// those two are updated, on the condition that they have not changed.
+// applies those that differ server-side. A namespace, a volume and a record of names are computed from their own last
+// state, so they are written on the condition that they have not changed.
 //
 // A reconciler runs when an object that it writes changes, or when a tenancy.Diff says that its input has. Neither
 // happens for an ordinary RoleBinding that a tenant writes, so such a write costs the same in a cluster of any size.

@@ -83,7 +83,8 @@ func (r *volumeReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	if equality.Semantic.DeepEqual(volume, desired) {
 		return resultOf(0, nil)
 	}
-	return resultOf(0, client.IgnoreNotFound(r.client.Patch(ctx, desired, client.MergeFrom(volume))))
+	patch := client.MergeFromWithOptions(volume, client.MergeFromWithOptimisticLock{})
+	return resultOf(0, client.IgnoreNotFound(r.client.Patch(ctx, desired, patch)))
 }
 
 // desiredVolume returns a volume with the label and the annotation that it should have. The annotation follows edits of
@@ -100,13 +101,15 @@ func desiredVolume(snapshot *tenancy.Snapshot, volume *corev1.PersistentVolume) 
 		}
 	}
 	name := guard.TenantOfVolume(desired)
-	record, tenant := tenancy.AttachmentOf(volume), snapshot.Tenant(name)
+	tenant := snapshot.Tenant(name)
+	record := tenancy.AttachmentOf(volume)
+	isRecorded := record != nil && record.Tenant == name
 	switch {
 	case name == "":
 		delete(desired.Annotations, tenancy.AttachmentAnnotation)
-	case tenant == nil || len(ownersOf(tenant)) == 0:
+	case tenant == nil || isRecorded && len(ownersOf(tenant)) == 0:
 		// The Tenant or its TenantOwners may be about to be restored.
-	case tenant == claimant || record == nil || record.Tenant != name || record.Continues(tenant):
+	case !isRecorded || tenant == claimant || record.Continues(tenant):
 		tenancy.NewAttachment(tenant).WriteTo(&desired.ObjectMeta)
 	}
 	return desired
