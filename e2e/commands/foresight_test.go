@@ -138,3 +138,19 @@ func TestCheckForeseesHostsInUse(t *testing.T) {
 	Contains(t, findings["Tenant @a spec.ingressOptions.hostnameCollisionScope"], "give the Tenant allowedHostnames")
 	Contains(t, findings["Tenant @b spec.ingressOptions.hostnameCollisionScope"], "can take other tenants' hosts")
 }
+
+func TestCheckForeseesExternalIPs(t *testing.T) {
+	w := NewWorld(t)
+	allow := func(ranges string) {
+		w.EditTenant("@a", `{spec: {serviceOptions: {externalIPs: {allowed: [`+ranges+`]}}}}`)
+	}
+	allow("192.0.2.0/24")
+	for name, address := range map[string]string{"kept": "192.0.2.1", "dropped": "192.0.2.200"} {
+		const service = `{kind: Service, metadata: {namespace: "@a-1", name: %s}, spec: {ports: [{port: 80}], externalIPs: [%s]}}`
+		Becomes(t, Patience, name, func() int { return w.Ann.Create(fmt.Sprintf(service, name, address)).Code }, 201)
+	}
+	allow("192.0.2.0/25")
+	findings := findingsOf(w)
+	Contains(t, findings["Service @a-1/dropped spec"], "does not list its address 192.0.2.200")
+	Equal(t, "the other", findings["Service @a-1/kept spec"], "")
+}

@@ -1,6 +1,7 @@
 package companion
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -11,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
@@ -35,10 +37,16 @@ func TestGoAndCELAgree(t *testing.T) {
 	w.Apply(`{kind: ClusterRoleBinding, metadata: {name: deployer}, roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view},
   subjects: [{kind: ServiceAccount, namespace: delivery, name: deployer}]}`)
 	w.EditTenant("@a", `{spec: {namespaceOptions: {additionalMetadata: {labels: {cost: a}, annotations: {contact: a}}}}}`)
+	// The pool of the tenant d has a node that is dedicated to a.
+	w.Apply(`{kind: Tenant, metadata: {name: "@d"}, spec: {owners: [{kind: User, name: "@ben"}], nodeSelector: {pool: "@a"}}}`)
+	w.Namespace("@d-1", "@d")
+	w.Admin.Patch(Nodes+"/@n-a", `{spec: {taints: [{key: tenantgate.io/tenant, value: "@a", effect: NoSchedule}]}}`).Succeeds()
+	w.EditTenant("@c", `{spec: {serviceOptions: {externalIPs: {allowed: [192.0.2.0/29, 198.51.100.1, "2001:db8::/64"]}}}}`)
 	w.Apply(restrictedTenant)
 	w.User("@rae").AwaitRight("create", "pods", "@r-1")
 	w.Ann.AwaitRight("patch", "namespaces", "@a-1")
-	w.Ben.AwaitRight("create", "pods", "@c-1")
+	w.Ben.AwaitRight("create", "pods", "@c-1", "@d-1")
+	Becomes(t, Patience, "a pod on the dedicated node", func() int { return tryPod(w.Ben, "@d-1", `nodeName: "@n-a"`).Code }, 403)
 	w.Admin.Kubectl("delete validatingwebhookconfiguration/tenantgate mutatingwebhookconfiguration/tenantgate").Succeeds()
 	Becomes(t, Patience, "the refusal of a name", func() bool {
 		return strings.Contains(w.Ann.Direct().Create(NamespaceManifest("delivery", `labels: {`+TenantLabel+`: "@a"}`), DryRun).Body, "tenantgate-owners")
@@ -53,7 +61,9 @@ func TestGoAndCELAgree(t *testing.T) {
 	namespaceRulesAgree(w, snapshot)
 	podRulesAgree(w)
 	restrictionsAgree(w, snapshot)
+	externalIPsAgree(w, snapshot)
 	bindingLimitsAgree(w, snapshot)
+	settingLimitsAgree(w, snapshot)
 	onlyAdminOwnersSpread(w)
 }
 
@@ -217,15 +227,62 @@ func podRulesAgree(w *World) {
 		{inPool + "tolerations: [{key: tenantgate.io/tenant, operator: Exists}]", false, false},
 		{inPool + "priorityClassName: system-node-critical", false, false},
 	} {
-		var spec corev1.PodSpec
-		Check(w, yaml.Unmarshal([]byte(w.Real("{"+row.spec+"}")), &spec))
-		isAllowedIn := func(namespace string) bool {
-			stored := &corev1.Namespace{}
-			Check(w, yaml.Unmarshal(w.Admin.Get(Namespaces+"/"+namespace).Succeeds().Raw, stored))
-			return guard.ValidatePod(&spec, stored) == nil
-		}
-		agree(w, row.spec+" in a pool", row.withAPool, isAllowedIn("@b-1"), tryPod(w.Ben.Direct(), "@b-1", row.spec))
-		agree(w, row.spec+" with no pool", row.withNone, isAllowedIn("@c-1"), tryPod(w.Ben.Direct(), "@c-1", row.spec))
+		podAgrees(w, "@b-1", row.spec, row.withAPool)
+		podAgrees(w, "@c-1", row.spec, row.withNone)
+	}
+	for spec, allowed := range map[string]bool{
+		"tolerations: [{key: gpu, operator: Exists}]": true,
+		"tolerations: [{operator: Exists}]":           false,
+		`nodeName: "@n-a"`:                            false,
+	} {
+		podAgrees(w, "@d-1", `nodeSelector: {pool: "@a"}, `+spec, allowed)
+	}
+}
+
+func podAgrees(w *World, namespace, spec string, allowed bool) {
+	w.Helper()
+	var pod corev1.PodSpec
+	var stored corev1.Namespace
+	Check(w, yaml.Unmarshal([]byte(w.Real("{"+spec+"}")), &pod))
+	Check(w, yaml.Unmarshal(w.Admin.Get(Namespaces+"/"+namespace).Succeeds().Raw, &stored))
+	agree(w, spec+" in "+namespace, allowed, guard.ValidatePod(&pod, &stored) == nil, tryPod(w.Ben.Direct(), namespace, spec))
+}
+
+func externalIPsAgree(w *World, snapshot *tenancy.Snapshot) {
+	for addresses, allowed := range map[string]bool{
+		"":                       true,
+		"192.0.2.7 198.51.100.1": true,
+		"192.0.2.7 192.0.2.8":    false,
+		"198.51.100.2":           false,
+		"2001:db8::1":            true,
+		"2001:db8:1::1":          false,
+	} {
+		service := corev1.ServiceSpec{ExternalIPs: strings.Fields(addresses)}
+		reasons := guard.ValidateService(&service, &snapshot.Tenant(w.Real("@c")).Spec)
+		manifest := serviceWith("@c-1", "", "externalIPs: "+string(Got(json.Marshal(service.ExternalIPs))))
+		agree(w, addresses, allowed, reasons == nil, w.Ben.Direct().Create(manifest, DryRun))
+	}
+}
+
+func settingLimitsAgree(w *World, snapshot *tenancy.Snapshot) {
+	for _, row := range []struct {
+		subjects, groups, resources int
+		allowed                     bool
+	}{
+		{200, 1, 1, true},
+		{201, 1, 1, false},
+		{5, 10, 5, true},
+		{1, 1, 251, false},
+		{2, 63, 2, false},
+	} {
+		subject := fmt.Sprintf(`{kind: User, name: u, clusterResources: [{apiGroups: [%s], resources: [%s], operations: [List], selector: {}}]},`,
+			strings.Repeat("g,", row.groups), strings.Repeat("r,", row.resources))
+		manifest := `{kind: ProxySetting, metadata: {namespace: "@a-1", name: large}, spec: {subjects: [` + strings.Repeat(subject, row.subjects) + `]}}`
+		_, body := Locate(w.Real(manifest))
+		setting := &unstructured.Unstructured{}
+		Check(w, setting.UnmarshalJSON([]byte(body)))
+		refusal := snapshot.SettingRefusal(setting.GetNamespace(), nil, setting)
+		agree(w, fmt.Sprintf("%+v", row), row.allowed, refusal == "", w.Ann.Direct().Create(manifest, DryRun))
 	}
 }
 

@@ -65,6 +65,18 @@ func Toleration(tenant string) corev1.Toleration {
 	return corev1.Toleration{Key: apis.DedicatedTaint, Operator: corev1.TolerationOpEqual, Value: tenant}
 }
 
+// ValidateService returns the reasons for which a Service could not be created in a tenant's namespace.
+func ValidateService(service *corev1.ServiceSpec, tenant *v1beta2.TenantSpec) (reasons []string) {
+	ranges, _ := ExternalIPs(tenant)
+	for _, text := range service.ExternalIPs {
+		address, _ := netip.ParseAddr(text)
+		if !slices.ContainsFunc(ranges, func(allowed netip.Prefix) bool { return allowed.Contains(address) }) {
+			reasons = append(reasons, "spec.serviceOptions.externalIPs.allowed does not list its address "+text)
+		}
+	}
+	return reasons
+}
+
 // ExternalIPs returns the ranges that a tenant's Services may take addresses from, and the entries that are no range or
 // address.
 func ExternalIPs(spec *v1beta2.TenantSpec) (ranges []netip.Prefix, invalid []string) {

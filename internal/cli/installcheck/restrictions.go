@@ -68,6 +68,7 @@ func (c *checker) restrictedObject(object *unstructured.Unstructured) error {
 			return err
 		}
 		c.charge(service.Namespace, usageOfService(service))
+		reasons = append(reasons, guard.ValidateService(&service.Spec, &tenant.Spec)...)
 	}
 	if len(reasons) > 0 {
 		c.report.About(object).Child("spec").Find(

@@ -85,8 +85,8 @@ func (c *checker) exemption(ctx context.Context, namespace *corev1.Namespace) {
 	}
 }
 
-// tenantsNamespaces returns those that are labelled for a tenant. Where there is no Tenant, as on plain RBAC, it
-// returns those in which a RoleBinding names a person or a group of people.
+// tenantsNamespaces returns the namespaces that are labelled for a tenant. Where there is no Tenant, as on plain RBAC,
+// it returns the namespaces in which a RoleBinding names a person or a group of people.
 func (c *checker) tenantsNamespaces(plainBindings []rbacv1.RoleBinding) []string {
 	names := sets.New[string]()
 	for _, tenant := range c.snapshot.AllTenants() {
