@@ -19,7 +19,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// Credential is how a user logged in.
+// Credential is what a user authenticated with.
 type Credential struct {
 	// Token is set when the cluster itself accepts it, so that it can be forwarded as it is.
 	Token string `json:"-"`

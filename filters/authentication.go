@@ -13,7 +13,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/tenantgate/tenantgate/authn"
-	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/serving"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -30,7 +29,7 @@ func WithAuthentication(next http.Handler, a authenticator.Request) http.Handler
 		if u == nil {
 			u = &user.DefaultInfo{Name: user.Anonymous, Groups: []string{user.AllUnauthenticated}}
 		} else {
-			serving.Authenticated(ctx, keyed.User(u.GetName()))
+			serving.Authenticated(ctx)
 			ctx = withCredential(ctx, credential)
 		}
 		entryOf(r).user = u.GetName()

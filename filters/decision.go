@@ -45,9 +45,10 @@ func decideFresh(r *http.Request, store tenancy.Source, decider decision.Decider
 				return decided, err
 			}
 		}
-		// A read across namespaces goes by the caller's own rights, which are checked as it is read.
+		// A read across namespaces needs no second decision: access to each namespace is checked again as it is served.
 		_, acrossNamespaces := decided.Scope.(decision.NamespaceScope)
-		grants := isGuardedWrite(&decided) || decided.Action == decision.Filter && !acrossNamespaces
+		grantsRead := decided.Action == decision.Filter && !acrossNamespaces
+		grants := grantsRead || isGuardedWrite(&decided)
 		if !grants || time.Since(began) < recheck.Period {
 			return decided, nil
 		}

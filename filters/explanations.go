@@ -23,8 +23,8 @@ func WithExplanations(next http.Handler, decider decision.Decider, labelsOf deci
 			return forbidden(r, err)
 		}
 		var question explain.Question
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, explain.MaxQuestionBytes)).Decode(
-			&question); err != nil {
+		body := http.MaxBytesReader(w, r.Body, explain.MaxQuestionBytes)
+		if err := json.NewDecoder(body).Decode(&question); err != nil {
 			return bodyError(err)
 		}
 		explainer := &explain.Explainer{Decider: decider, Access: decided.Access, Labels: labelsOf, Self: true}

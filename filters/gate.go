@@ -21,7 +21,7 @@ type gate struct {
 func (g *gate) pass() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.err == nil && g.schedule.Take() {
+	for g.err == nil && g.schedule.StartCheckIfDue() {
 		g.err = g.check()
 	}
 	return g.err

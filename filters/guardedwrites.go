@@ -15,7 +15,7 @@ import (
 	"github.com/tenantgate/tenantgate/tenancy"
 )
 
-// parallelGuardedWrites is how many of one tenant's guarded writes are worked on at a time. Each holds two decoded
+// parallelGuardedWrites is how many of one tenant's guarded writes are worked on at a time. Each holds a few decoded
 // objects, which a tenant can make large.
 const parallelGuardedWrites = 8
 
@@ -40,8 +40,7 @@ func WithGuardedWrites(
 		if len(infoOf(r).Parts) > 3 {
 			return apierrors.NewNotFound(decided.GroupResource(), decided.Name)
 		}
-		party := cmp.Or(tenantsOf(decided.Access), "user "+keyed.User(decided.Access.User.GetName()))
-		release, err := writing.Acquire(r.Context(), party)
+		release, err := writing.Acquire(r.Context(), queueOf(decided.Access))
 		if err != nil {
 			return err
 		}
@@ -49,7 +48,7 @@ func WithGuardedWrites(
 		defer release()
 		response, err := writer.Do(r.Context(), guardedwrite.Write{
 			Decision:    *decided,
-			DecideAgain: func() (decision.Decision, error) { return decideFresh(r, store, decider) },
+			DecideAgain: func() (decision.Decision, error) { return decideAgain(r, store, decider) },
 			Request: upstream.Request{
 				Method: r.Method,
 				Path:   upstream.Path(decided.GroupVersionResource, decided.Namespace, decided.Name, decided.Subresource),
@@ -71,6 +70,20 @@ func WithGuardedWrites(
 		}
 		return err
 	})
+}
+
+// queueOf names the queue in which a caller's costly requests wait. All who act for the same tenants share a queue.
+func queueOf(who *tenancy.UserAccess) string {
+	return cmp.Or(tenantsOf(who), "user "+keyed.User(who.User.GetName()))
+}
+
+// decideAgain decides a request that has waited, during which its credential may have been revoked.
+func decideAgain(r *http.Request, store tenancy.Source, decider decision.Decider) (decision.Decision, error) {
+	_, credential := callerOf(r)
+	if err := credential.Recheck(r.Context()); err != nil {
+		return decision.Decision{}, err
+	}
+	return decideFresh(r, store, decider)
 }
 
 func isGuardedWrite(decided *decision.Decision) bool {

@@ -61,7 +61,7 @@ type logEntry struct {
 
 type entryKey struct{}
 
-// entryOf returns one that nobody reads, where there is no logging.
+// entryOf returns a request's entry in the log. Where there is no logging, it returns an entry that nobody reads.
 func entryOf(r *http.Request) *logEntry {
 	if e, ok := r.Context().Value(entryKey{}).(*logEntry); ok {
 		return e

@@ -17,9 +17,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenantgate/tenantgate/internal/apis"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/decision"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
+
+// maxNamespaceTokens limits a namespace that the proxy decodes, as codec.CheckSize counts them. It leaves room for
+// about a thousand labels and annotations, with their managedFields.
+const maxNamespaceTokens = 10_000
 
 // appliesNewNamespace reports whether a request applies a namespace that does not exist, as Helm 4 does.
 // Beside Capsule, owners may patch every namespace, so the apply needs no help there.
@@ -36,7 +41,7 @@ func appliesNewNamespace(r *http.Request) bool {
 // apply creates the namespace, waits for the caller's rights in it, and then lets the apply go on.
 // Every request is made with the caller's own rights.
 func (n newNamespaces) apply(w http.ResponseWriter, r *http.Request, next http.Handler) error {
-	create, err := createInPlaceOf(r)
+	create, err := n.createInPlaceOf(r)
 	if err != nil {
 		return err
 	}
@@ -75,11 +80,19 @@ func (n newNamespaces) apply(w http.ResponseWriter, r *http.Request, next http.H
 
 // createInPlaceOf returns a create of the configuration that a request applies. It has all of that
 // configuration, so that admission accepts or refuses the namespace as a whole.
-func createInPlaceOf(r *http.Request) (upstream.Request, error) {
+func (n newNamespaces) createInPlaceOf(r *http.Request) (upstream.Request, error) {
 	body, err := readBody(r)
 	if err != nil {
 		return upstream.Request{}, err
 	}
+	if err := codec.CheckSize(body, maxNamespaceTokens); err != nil {
+		return upstream.Request{}, err
+	}
+	release, err := n.decoding.Acquire(r.Context(), queueOf(decisionOf(r).Access))
+	if err != nil {
+		return upstream.Request{}, err
+	}
+	defer release()
 	create := upstream.Request{
 		Method: http.MethodPost,
 		Path:   upstream.Path(apis.Namespaces, ""),
@@ -116,7 +129,7 @@ func (n newNamespaces) markAsApplied(ctx context.Context, name, manager string) 
 			Header: http.Header{"Content-Type": {string(types.JSONPatchType)}},
 			Body:   []byte("[]"),
 		}
-		live, _, err := n.client.Object(ctx, patch)
+		live, _, err := n.client.Object(ctx, patch, maxNamespaceTokens)
 		if err != nil {
 			return err
 		}
@@ -128,7 +141,7 @@ func (n newNamespaces) markAsApplied(ctx context.Context, name, manager string) 
 		if patch.Body == nil {
 			return err
 		}
-		_, _, err = n.client.Object(ctx, patch)
+		_, _, err = n.client.Object(ctx, patch, maxNamespaceTokens)
 		return err
 	})
 }

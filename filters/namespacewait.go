@@ -21,6 +21,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/apis"
 	"github.com/tenantgate/tenantgate/internal/authz"
 	"github.com/tenantgate/tenantgate/internal/guard"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
@@ -35,7 +36,9 @@ func WithNamespaceWait(
 	next http.Handler, client *upstream.Client, store *tenancy.Store, authorizer *authz.Authorizer,
 	draining context.Context,
 ) http.Handler {
-	namespaces := newNamespaces{client: client, store: store, authorizer: authorizer, draining: draining}
+	namespaces := newNamespaces{
+		client: client, store: store, authorizer: authorizer, draining: draining, decoding: &keyed.Semaphore{Size: 1},
+	}
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		decided := decisionOf(r)
 		mayCreate := decided.GroupVersionResource == apis.Namespaces &&
@@ -65,6 +68,8 @@ type newNamespaces struct {
 	store      *tenancy.Store
 	authorizer *authz.Authorizer
 	draining   context.Context //nolint:containedctx // A lifetime, not a request's.
+	// decoding lets each tenant have one configuration to apply decoded at a time, since that takes much memory.
+	decoding *keyed.Semaphore
 }
 
 // await waits until the caller's rights work in the namespace that a response has created, and returns that namespace.

@@ -7,16 +7,16 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/tenantgate/tenantgate/internal/authz"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/decision"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
@@ -27,7 +27,7 @@ import (
 func WithNoOpWrites(
 	next http.Handler, client *upstream.Client, store tenancy.Source, decider decision.Decider,
 ) http.Handler {
-	writes := noOpWrites{client: client, store: store, decider: decider}
+	writes := noOpWrites{client: client, store: store, decider: decider, decoding: &keyed.Semaphore{Size: 1}}
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		decided := decisionOf(r)
 		mayBeNoOp := decided.Action == decision.Forward && decision.MayBeNoOp(decided.Request)
@@ -43,7 +43,7 @@ func WithNoOpWrites(
 			if response.StatusCode != http.StatusForbidden || !lacksOnlyARight(r, decider) {
 				return nil
 			}
-			return writes.answer(r, objectIn(body), response)
+			return writes.answer(r, body, response)
 		}))
 		return nil
 	})
@@ -53,23 +53,31 @@ type noOpWrites struct {
 	client  *upstream.Client
 	store   tenancy.Source
 	decider decision.Decider
+	// decoding lets each tenant have one write compared at a time, since a decoded CRD takes much memory.
+	decoding *keyed.Semaphore
 }
 
-// objectIn returns the object in a request's body. Of a typed client's protobuf it returns only the name.
+// objectIn returns the object in a request's body. Of a typed client's protobuf it returns only the name. The object is
+// empty if the body is malformed or too large.
 func objectIn(body []byte) *unstructured.Unstructured {
 	sent := &unstructured.Unstructured{}
-	if yaml.Unmarshal(body, &sent.Object) != nil {
-		typed, _ := runtime.Decode(scheme.Codecs.UniversalDeserializer(), body)
-		if object, ok := typed.(metav1.Object); ok {
-			sent.SetName(object.GetName())
-		}
+	if _, item, err := codec.ReadObject(body, codec.Protobuf); err == nil {
+		sent.SetName(item.Name)
+	} else if codec.CheckSize(body, codec.MaxTokens) == nil {
+		_ = yaml.Unmarshal(body, &sent.Object)
 	}
 	return sent
 }
 
 // answer replaces the refusal of a write that would have changed nothing. It leaves any other refusal as it is.
-func (n noOpWrites) answer(r *http.Request, sent *unstructured.Unstructured, response *http.Response) error {
+func (n noOpWrites) answer(r *http.Request, body []byte, response *http.Response) error {
 	decided := decisionOf(r)
+	release, err := n.decoding.Acquire(r.Context(), queueOf(decided.Access))
+	if err != nil {
+		return err
+	}
+	defer release()
+	sent := objectIn(body)
 	live := n.readable(r, sent.GetName())
 	if live == nil || live.GetDeletionTimestamp() != nil {
 		return nil
@@ -81,15 +89,15 @@ func (n noOpWrites) answer(r *http.Request, sent *unstructured.Unstructured, res
 	if !isApply || decided.Name != live.GetName() || !decision.Unchanged(sent, live) {
 		return nil
 	}
-	body, err := live.MarshalJSON()
+	encoded, err := live.MarshalJSON()
 	if err != nil {
 		return err
 	}
 	_ = response.Body.Close()
 	response.StatusCode = http.StatusOK
 	response.Header = http.Header{"Content-Type": {runtime.ContentTypeJSON}}
-	response.ContentLength = int64(len(body))
-	response.Body = io.NopCloser(bytes.NewReader(body))
+	response.ContentLength = int64(len(encoded))
+	response.Body = io.NopCloser(bytes.NewReader(encoded))
 	return nil
 }
 
@@ -109,7 +117,7 @@ func (n noOpWrites) readable(r *http.Request, name string) *unstructured.Unstruc
 	if decided.Action == decision.Filter {
 		request.Grant = upstream.ReaderOf(get.GroupResource())
 	}
-	live, _, err := n.client.Object(ctx, request)
+	live, _, err := n.client.Object(ctx, request, codec.MaxTokens)
 	if err != nil || decided.Action != decision.Forward && !decided.Scope.Admits("", name, labels.Set(live.GetLabels())) {
 		return nil
 	}

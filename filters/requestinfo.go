@@ -43,8 +43,9 @@ func WithRequestInfo(next http.Handler, limits Limits, trustedProxies []netip.Pr
 		// A path that fails is left with no resource, which WithCleanPath refuses.
 		info.RequestInfo, _ = requestInfos.NewRequestInfo(classified)
 		info.upgrade = httpstream.IsUpgradeRequest(r)
-		next.ServeHTTP(w,
-			r.WithContext(context.WithValue(request.WithRequestInfo(r.Context(), info.RequestInfo), infoKey{}, info)))
+		ctx := request.WithRequestInfo(r.Context(), info.RequestInfo)
+		ctx = context.WithValue(ctx, infoKey{}, info)
+		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
 

@@ -13,10 +13,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/tenantgate/tenantgate/internal/authz"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/decision"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
+
+// maxReviewTokens limits the body of a self-review, as codec.CheckSize counts them. An ordinary one has about 50.
+const maxReviewTokens = 2_000
 
 // WithSelfReviews has the API server answer a self-review, as of kubectl auth can-i, and adds what the proxy grants.
 func WithSelfReviews(
@@ -57,12 +61,15 @@ type selfReviews struct {
 func (s selfReviews) serve(w http.ResponseWriter, r *http.Request, review runtime.Object) error {
 	ctx := r.Context()
 	decided := decisionOf(r)
-	if _, _, err := negotiation.NegotiateOutputMediaType(r, scheme.Codecs,
-		negotiation.DefaultEndpointRestrictions); err != nil {
+	_, _, err := negotiation.NegotiateOutputMediaType(r, scheme.Codecs, negotiation.DefaultEndpointRestrictions)
+	if err != nil {
 		return err
 	}
 	body, err := readBody(r)
 	if err != nil {
+		return err
+	}
+	if err := codec.CheckSize(body, maxReviewTokens); err != nil {
 		return err
 	}
 	response, err := s.client.Do(ctx, upstream.Request{ //nolint:bodyclose // ReadBody does.

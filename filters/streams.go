@@ -17,7 +17,7 @@ import (
 
 var (
 	// errNoLongerUnfiltered resets a watch, so that its client lists again and drops what it may no longer see.
-	errNoLongerUnfiltered = apierrors.NewResourceExpired("the caller no longer sees all of this kind")
+	errNoLongerUnfiltered = apierrors.NewResourceExpired("the caller no longer sees all of this resource")
 	errNamespaceLost      = errors.New("the caller has lost this namespace")
 )
 

@@ -15,6 +15,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/limit"
 	"github.com/tenantgate/tenantgate/internal/peer"
+	"github.com/tenantgate/tenantgate/internal/serving"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
 
@@ -27,7 +28,8 @@ const spareDisk, spareUsers = 32 << 20, 8
 const parallelLists = 16
 
 // WithUserLimits caps what each user has open, and ends the heaviest users' requests when the process runs short of
-// memory. It goes by whoever logged in. With a store, a tenant's service accounts count together.
+// memory. It counts by the authenticated user, not the impersonated one. With a store, a tenant's service accounts
+// count together.
 func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http.Handler {
 	limits = limits.WithDefaults()
 	requests := limit.NewCap(limits.RequestsPerUser, limits.ServiceAccountShares, "requests in flight")
@@ -41,6 +43,7 @@ func WithUserLimits(next http.Handler, limits Limits, store *tenancy.Store) http
 	return filter(func(w http.ResponseWriter, r *http.Request) error {
 		info := infoOf(r)
 		account := accountOf(r, store)
+		serving.CountAgainst(r.Context(), account.Party())
 		out := &deadlineWriter{ResponseWriter: w}
 		open := requests
 		if info.isStream() {

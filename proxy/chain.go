@@ -15,30 +15,31 @@ import (
 func (p *Proxy) buildHandlerChain(options Options) http.Handler {
 	handler := lastHop(filters.NewForwarder(p.client), options.Log)
 
-	// These accompany a request that is forwarded.
+	// The filters of this paragraph accompany a request that is forwarded.
 	//
 	// Draining cuts a watch off, so it comes after the filtered watches, which end with a bookmark.
 	handler = filters.WithDraining(handler, p.draining)
 	handler = filters.WithStreamRechecks(handler, p.store, p.decider, p.history)
-	// This one may create a namespace and then pass an apply on, so it comes after the two that reword that apply's
-	// 403.
+	// WithNamespaceWait may create a namespace and then pass an apply on. It comes after WithRestatedRefusals and
+	// WithNoOpWrites, so that they can reword that apply's 403.
 	handler = filters.WithNamespaceWait(handler, p.client, p.store, p.decider.Authorizer, p.draining)
-	// This one comes after WithRestatedRefusals so that it sees a 403 first, and no remedy replaces a write that is a
-	// no-op.
+	// WithNoOpWrites comes after WithRestatedRefusals, so that it sees a 403 first and can turn a no-op into a success.
 	handler = filters.WithNoOpWrites(handler, p.client, p.store, p.decider)
 	handler = filters.WithRestatedRefusals(handler, p.decider, p.lister.Labels)
-	// These two may change a request's resourceVersion, so they come before WithStreamRechecks, which reads it.
+	// WithHistory and WithAbsentNamespaces may change a request's resourceVersion, so they come before
+	// WithStreamRechecks, which reads it.
 	handler = filters.WithHistory(handler, p.history)
 	handler = filters.WithAbsentNamespaces(handler, p.history, p.lister, p.watches)
 
-	// These answer requests themselves. No request is for two of them, so only their order among each other is free.
+	// The next four filters answer requests themselves. No request is for two of them, so their order among each other
+	// does not matter.
 	handler = filters.WithSelfReviews(handler, p.client, p.decider, p.lister.Labels)
 	handler = filters.WithExplanations(handler, p.decider, p.lister.Labels)
 	writer := &guardedwrite.Writer{Client: p.client, NodeGuard: p.decider.Guard, Strip: options.StripProtectedKeys}
 	handler = filters.WithGuardedWrites(handler, writer, p.store, p.decider, p.lister.Labels)
 	handler = filters.WithFilteredReads(handler, p.lister, p.watches)
 
-	// These may refuse what the decision allows, so they come before anything carries it out.
+	// The next two filters may refuse what the decision allows, so they come before anything carries it out.
 	if !options.DashboardCacheDisabled {
 		handler = filters.WithDashboardGuard(handler)
 	}
@@ -47,7 +48,8 @@ func (p *Proxy) buildHandlerChain(options Options) http.Handler {
 	}
 	handler = filters.WithDecision(handler, p.store, p.decider)
 
-	// Impersonation costs reviews, so it comes after the limits, which count against whoever really logged in.
+	// Impersonation costs SubjectAccessReviews, so it comes after the limits, which count against the authenticated
+	// user.
 	groups := filters.GroupFilter{Ignored: options.IgnoredImpersonationGroups, Pattern: options.ImpersonationGroupPattern}
 	handler = filters.WithImpersonation(handler, p.store, p.decider.Authorizer, groups)
 	handler = filters.WithUserLimits(handler, options.Limits, p.store)

@@ -238,7 +238,7 @@ func (s *Snapshot) indexSubjects(namespace string, old, next *accessObject) (gue
 			guests.Insert(subject)
 		}
 		switch {
-		case wasGuest && !isGuest || !after.settings.IsEmpty() && s.counts(at):
+		case wasGuest && !isGuest || !after.settings.IsEmpty() && s.mayShareWith(at):
 			s.noteSubjectsChanged(subjectLost, subject)
 		case !wasGuest && isGuest:
 			s.noteSubjectsChanged(subjectJoined, subject)
@@ -274,7 +274,7 @@ func (s *Snapshot) objectsNaming(subject Subject, namespace string) objectsNamin
 // isGuest reports whether a subject gains something from being named in a namespace, as long as the tenant is within
 // its limits.
 func (s *Snapshot) isGuest(at subjectInNamespace, named objectsNaming) bool {
-	if !s.counts(at) {
+	if !s.mayShareWith(at) {
 		return false
 	}
 	return named.memberships > 0 && !at.tenant.isOwner(at.subject) || !named.settings.IsEmpty() && at.tenant != s.noTenant

@@ -10,9 +10,9 @@ import (
 	"github.com/tenantgate/tenantgate/internal/cow"
 )
 
-// A Snapshot remembers when things last changed, so that cached reviews can be dropped and a watch that
-// resumes from before a change can be refused. Topics about the same thing share a fixed number of slots, which
-// bounds the memory; a collision only makes something look newer than it is.
+// changeKey names something whose last change a Snapshot remembers. The time of that change expires cached
+// SubjectAccessReviews, and refuses a watch that resumes from before it. The keys of one changeType are hashed into a
+// fixed number of slots, which bounds the memory. A collision only makes a change look more recent than it was.
 type changeKey struct {
 	changeType changeType
 	subject    Subject
@@ -109,12 +109,12 @@ func (access *UserAccess) limitCrossed(at time.Time) time.Time {
 	return at
 }
 
-// RBACChanged returns when the user's rights in a namespace, or with none their cluster-wide ones, may last have
-// changed.
+// RBACChanged returns when the user's rights in a namespace may last have changed. For an empty name it goes by their
+// cluster-wide rights.
 func (access *UserAccess) RBACChanged(namespace string) time.Time {
 	if access.rbacChanged == nil {
-		access.rbacChanged = new(access.latest(access.Snapshot.latest(time.Time{}, changeKey{changeType: everything}),
-			subjectRBAC))
+		at := access.Snapshot.latest(time.Time{}, changeKey{changeType: everything})
+		access.rbacChanged = new(access.latest(at, subjectRBAC))
 	}
 	if namespace == "" {
 		return *access.rbacChanged
@@ -136,7 +136,7 @@ func (access *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time
 	for _, subject := range access.subjects {
 		at = access.Snapshot.latest(at, changeKey{subjectShared, subject, resource.Resource})
 	}
-	// A member gets all of these two kinds, and nobody else any.
+	// What a member sees depends on where they are a member, except for the two resources that members see whole.
 	if access.Snapshot.showsMembers(resource) && resource != apis.CRDs.GroupResource() &&
 		resource != volumeAttributesClasses {
 		return access.latest(access.latest(at, subjectLost), subjectJoined)
@@ -144,7 +144,7 @@ func (access *UserAccess) GrantsChanged(resource schema.GroupResource) time.Time
 	return at
 }
 
-// GrantedSince returns a resourceVersion from which the user has had all that Grant gives them of a kind.
+// GrantedSince returns a resourceVersion from which the user has had all that Grant gives them of a resource.
 // Unlike the times here, it holds across replicas and restarts.
 func (access *UserAccess) GrantedSince(resource schema.GroupResource) (since uint64) {
 	for _, tenant := range access.Owned {
@@ -196,7 +196,7 @@ func (access *UserAccess) NamespacesChanged() time.Time {
 	return at
 }
 
-// ChangedIn is NamespacesChanged, with the gain of some namespaces and the user's rights in them.
+// ChangedIn returns the later of NamespacesChanged and the last change to the user's RBAC in any of some namespaces.
 func (access *UserAccess) ChangedIn(namespaces ...string) time.Time {
 	at := access.NamespacesChanged()
 	for _, namespace := range namespaces {

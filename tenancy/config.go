@@ -19,9 +19,9 @@ type Config struct {
 	// TenantManagers are those in spec.administrators, who manage tenants' namespaces rather than being ignored.
 	TenantManagers []Subject
 	Users          sets.Set[Subject]
-	// unknownGroups are those of spec.ignoreUserWithGroups. Their members are no tenant users, and gain no right by
+	// ignoredGroups are those of spec.ignoreUserWithGroups. Their members are no tenant users, and gain no right by
 	// that.
-	unknownGroups sets.Set[Subject]
+	ignoredGroups sets.Set[Subject]
 	nodeKeys      keys.Protection
 	// annotations are those of the CapsuleConfiguration.
 	annotations map[string]string
@@ -34,7 +34,7 @@ func compileConfig(options Options, object *v1beta2.CapsuleConfiguration, decode
 		ForceTenantPrefix:   spec.ForceTenantPrefix,
 		ProtectedNamespaces: keys.Parse(name+" spec.protectedNamespaceRegex", spec.ProtectedNamespaceRegex),
 		annotations:         object.Annotations,
-		unknownGroups:       sets.New(named(spec.IgnoreUserWithGroups, true)...),
+		ignoredGroups:       sets.New(named(spec.IgnoreUserWithGroups, true)...),
 		Administrators:      map[Subject]string{},
 		TenantManagers:      referenced(spec.Administrators),
 		Users: sets.New(slices.Concat(referenced(spec.Users), named(spec.UserNames, false),

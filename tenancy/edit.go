@@ -78,7 +78,7 @@ func (s *Snapshot) setConfiguration(object *v1beta2.CapsuleConfiguration, decode
 	}
 	old := s.config
 	s.config = compileConfig(s.options, object, decodeErr)
-	if !old.Users.Equal(s.config.Users) || !old.unknownGroups.Equal(s.config.unknownGroups) ||
+	if !old.Users.Equal(s.config.Users) || !old.ignoredGroups.Equal(s.config.ignoredGroups) ||
 		!maps.Equal(old.Administrators, s.config.Administrators) {
 		s.noteChange(changeKey{changeType: everything})
 	}
@@ -106,6 +106,7 @@ func (s *Snapshot) setGlobalSettings(name string, object *v1beta1.GlobalProxySet
 	}
 }
 
+// setNamespace records a namespace's labels and annotations, or its deletion, and notes whom the change concerns.
 func (s *Snapshot) setNamespace(name string, object metav1.Object) {
 	old, existed := s.NamespaceLabels(name)
 	set := labelsOf(object)
@@ -116,13 +117,13 @@ func (s *Snapshot) setNamespace(name string, object metav1.Object) {
 	} else if s.IsTerminating(name) {
 		s.terminating.Remove(name)
 	}
-	reinvited := s.setListedMembers(name, object)
-	recorded := s.setAttachment(name, object)
-	if !setLabels(&s.namespaces, name, set, present) && !reinvited && !recorded {
+	membersChanged := s.setListedMembers(name, object)
+	attachmentChanged := s.setAttachment(name, object)
+	if !setLabels(&s.namespaces, name, set, present) && !membersChanged && !attachmentChanged {
 		return
 	}
 	// In a tenant's namespace the annotation has no effect, and an owner who edits it must not cause the work below.
-	reinvited = reinvited && s.TenantOf(name) == nil
+	membersChanged = membersChanged && s.TenantOf(name) == nil
 	s.noteChange(changeKey{changeType: namespaceLabels})
 	if !present {
 		s.noteChange(changeKey{changeType: namespaceRBAC, name: name})
@@ -130,8 +131,8 @@ func (s *Snapshot) setNamespace(name string, object metav1.Object) {
 	}
 	from := old[apis.TenantLabel]
 	to := set[apis.TenantLabel]
-	if from == to && existed == present && !reinvited && before.TenantOf(name) == s.TenantOf(name) {
-		if recorded {
+	if from == to && existed == present && !membersChanged && before.TenantOf(name) == s.TenantOf(name) {
+		if attachmentChanged {
 			// The end of a move decides which of the namespace's ProxySettings count.
 			s.noteSharesChangedIn(name, s.guests(name))
 		}
@@ -141,15 +142,18 @@ func (s *Snapshot) setNamespace(name string, object metav1.Object) {
 		}
 		return
 	}
-	if present {
-		s.attachedVersions.Set(name, s.editing)
-	} else {
-		s.attachedVersions.Remove(name)
+	s.attachedVersions.SetIf(present, name, s.editing)
+	s.moveNamespace(&before, name, from, to)
+}
+
+// moveNamespace moves a namespace between the indexes of two tenants, and notes the change for everyone who gains or
+// loses it. Either tenant may be empty, and both are the same if the namespace changed only whom it is open to.
+func (s *Snapshot) moveNamespace(before *Snapshot, name, from, to string) {
+	if from != "" && from != to {
+		s.namespacesOf.Put(from, name, false)
 	}
-	for tenant, present := range map[string]bool{from: false, to: true} {
-		if tenant != "" {
-			s.namespacesOf.Put(tenant, name, present)
-		}
+	if to != "" {
+		s.namespacesOf.Put(to, name, true)
 	}
 	s.noteChange(changeKey{changeType: namespaceRBAC, name: name})
 	if from != "" {
@@ -179,15 +183,15 @@ func (s *Snapshot) noteSharesChangedIn(namespace string, concerned sets.Set[Subj
 }
 
 func (s *Snapshot) setListedMembers(name string, object metav1.Object) (changed bool) {
-	var invited []string
+	var members []string
 	if object != nil && s.noTenant != nil {
-		invited = strings.FieldsFunc(object.GetAnnotations()[apis.MembersAnnotation], func(r rune) bool {
+		members = strings.FieldsFunc(object.GetAnnotations()[apis.MembersAnnotation], func(r rune) bool {
 			return r == ',' || unicode.IsSpace(r)
 		})
 	}
-	changed = !slices.Equal(invited, s.listedMembers.Get(name))
-	if len(invited) > 0 {
-		s.listedMembers.Set(name, invited)
+	changed = !slices.Equal(members, s.listedMembers.Get(name))
+	if len(members) > 0 {
+		s.listedMembers.Set(name, members)
 	} else if changed {
 		s.listedMembers.Remove(name)
 	}

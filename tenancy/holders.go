@@ -59,7 +59,7 @@ func (s *Snapshot) Holders(t *Tenant) (holders []Holder) {
 
 func (s *Snapshot) holdersBy(t *Tenant, namespace string, object *accessObject) (holders []Holder) {
 	for _, share := range object.shares {
-		if s.counts(subjectInNamespace{share.subject, namespace, s.tenantFor(namespace)}) {
+		if s.mayShareWith(subjectInNamespace{share.subject, namespace, s.tenantFor(namespace)}) {
 			holders = append(holders, Holder{Subject: share.subject, Access: "shared with", Source: share.source, Namespace: namespace})
 		}
 	}

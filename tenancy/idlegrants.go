@@ -19,7 +19,7 @@ func NamesEverybody(r apis.SubjectRef) bool {
 
 // CanShareWith reports whether a ProxySetting in a tenant's namespace counts for a subject that it names.
 func (s *Snapshot) CanShareWith(namespace string, subject Subject) bool {
-	return s.counts(subjectInNamespace{subject: subject, namespace: namespace, tenant: s.tenantFor(namespace)})
+	return s.mayShareWith(subjectInNamespace{subject: subject, namespace: namespace, tenant: s.tenantFor(namespace)})
 }
 
 // IsShareable reports whether tenants have a part of a resource, which a ProxySetting could pass on.

@@ -105,10 +105,10 @@ func (s *Snapshot) With(objects ...*unstructured.Unstructured) *Snapshot {
 	return &next
 }
 
-// Options returns those that the snapshot was made with.
+// Options returns the options that the snapshot was made with.
 func (s *Snapshot) Options() Options { return s.options }
 
-// Objects returns those of Capsule's kinds, sorted, unless it is a Store's that does not keep them. They must not be
+// Objects returns the objects of Capsule's kinds, sorted. A Store keeps them only after KeepObjects. They must not be
 // changed.
 func (s *Snapshot) Objects() []*unstructured.Unstructured {
 	var objects []*unstructured.Unstructured

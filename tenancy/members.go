@@ -16,7 +16,8 @@ import (
 // maxSelectedNames is how many namespaces of no tenant go into a label selector, which tests them one by one.
 const maxSelectedNames = 100
 
-// tenantFor is TenantOf, but a namespace of no tenant may be one of its own.
+// tenantFor returns a namespace's tenant. With Options.MembersEverywhere, an existing namespace that has no tenant gets
+// the placeholder noTenant, so that it can have members too.
 func (s *Snapshot) tenantFor(namespace string) *Tenant {
 	if tenant := s.TenantOf(namespace); tenant != nil || !s.HasNamespace(namespace) {
 		return tenant
@@ -32,9 +33,9 @@ type subjectInNamespace struct {
 	tenant    *Tenant
 }
 
-// counts reports whether a namespace may share with the subject by naming it. Naming everybody, or another's
+// mayShareWith reports whether a namespace may share with a subject by naming it. Naming everybody, or another tenant's
 // service account, would feed its objects to operators that never asked for them.
-func (s *Snapshot) counts(at subjectInNamespace) bool {
+func (s *Snapshot) mayShareWith(at subjectInNamespace) bool {
 	switch accountNamespace, isAccount := at.subject.AccountNamespace(); {
 	case at.tenant == nil || at.subject.IsEverybody():
 		return false
@@ -54,7 +55,7 @@ func (access *UserAccess) namingNamespaces() iter.Seq2[subjectInNamespace, objec
 		for _, subject := range access.subjects {
 			for namespace, named := range access.Snapshot.namespacesNaming.Get(subject).All() {
 				at := subjectInNamespace{subject, namespace, access.Snapshot.tenantFor(namespace)}
-				if access.Snapshot.counts(at) && at.tenant.Err == nil && !yield(at, named) {
+				if access.Snapshot.mayShareWith(at) && at.tenant.Err == nil && !yield(at, named) {
 					return
 				}
 			}
@@ -110,7 +111,7 @@ func (access *UserAccess) IsOwnerOrMember() bool {
 // membership is what makes a user a member in one tenant.
 type membership struct{ namespaces, bindings sets.Set[string] }
 
-// asMember returns what the user gets of a kind from the tenants that they are a member in, and do not own.
+// asMember returns what the user gets of a resource from the tenants that they are a member in, and do not own.
 func (access *UserAccess) asMember(resource schema.GroupResource) (selection Selection) {
 	if !access.Snapshot.showsMembers(resource) {
 		return nil
@@ -167,7 +168,7 @@ func (n objectsNaming) citations(namespace string) []string {
 	return names
 }
 
-// SeesNamespace reports whether Namespaces has the name.
+// SeesNamespace reports whether tenancy shows the user a namespace. It agrees with Namespaces, and is cheaper.
 func (access *UserAccess) SeesNamespace(name string) bool {
 	tenant := access.Snapshot.tenantFor(name)
 	if tenant != nil && tenant.Err == nil && (access.Owns(tenant) || access.isMemberOf(name, tenant)) {
@@ -181,7 +182,7 @@ func (access *UserAccess) SeesNamespace(name string) bool {
 func (access *UserAccess) isMemberOf(namespace string, tenant *Tenant) bool {
 	return slices.ContainsFunc(access.subjects, func(subject Subject) bool {
 		at := subjectInNamespace{subject, namespace, tenant}
-		return access.Snapshot.counts(at) &&
+		return access.Snapshot.mayShareWith(at) &&
 			access.Snapshot.granting(at, access.Snapshot.objectsNaming(subject, namespace)).memberships > 0
 	})
 }

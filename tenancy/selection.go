@@ -153,8 +153,10 @@ func (s Selection) cover() (pushdown labels.Requirements, exact bool) {
 		}
 		if same {
 			pushdown = append(pushdown, first)
-		} else if merged, err := labels.NewRequirement(first.Key(), selection.In, sets.List(values)); covered &&
-			err == nil {
+			continue
+		}
+		merged, err := labels.NewRequirement(first.Key(), selection.In, sets.List(values))
+		if covered && err == nil {
 			pushdown = append(pushdown, *merged)
 			widened++
 		}

@@ -139,7 +139,8 @@ func (s *Snapshot) IsTerminating(name string) bool {
 // ClusterRoleRules returns none for a role that does not exist.
 func (s *Snapshot) ClusterRoleRules(name string) []rbacv1.PolicyRule { return s.clusterRoles.Get(name) }
 
-// AttachedVersion differs between two snapshots if the namespace has changed tenants in between.
+// AttachedVersion returns the resourceVersion from which a namespace is known to have had its present tenant, or zero
+// if the namespace does not exist. It changes whenever the namespace changes tenants.
 func (s *Snapshot) AttachedVersion(namespace string) uint64 { return s.attachedVersions.Get(namespace) }
 
 // NamespacesOf returns the sorted names of the namespaces labelled for a tenant.

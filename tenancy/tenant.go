@@ -30,7 +30,7 @@ type Tenant struct {
 	grants   map[schema.GroupResource]Selection
 	// boundSubjects are the subjects of additionalRoleBindings and of its rules' bindings.
 	boundSubjects sets.Set[Subject]
-	// declared has those and the owners, with each of their roles.
+	// declared has the bound subjects and the owners, with each of their roles.
 	declared sets.Set[roleOf]
 	catalog  bool
 	// since is a resourceVersion from which it has had this spec and these owners.

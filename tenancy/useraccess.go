@@ -19,13 +19,16 @@ import (
 type UserAccess struct {
 	Snapshot *Snapshot
 	User     user.Info
-	// Acting is the user as the API server will see them, which flags may leave with fewer groups.
+	// Acting is the identity that the API server will see, and that SubjectAccessReviews ask about. It is User, less
+	// any groups that the proxy's flags keep out of impersonation.
 	Acting user.Info
 	// Owned holds each tenant that the user owns, once, sorted by name.
 	Owned []*Tenant
-	// Time is when the user was looked up. Expires, unless zero, is when the first access review made for this value
-	// does.
-	Time, Expires time.Time
+	// Time is when the user was looked up.
+	Time time.Time
+	// Expires is the earliest expiry of the SubjectAccessReviews that were used for this user so far, or zero if there
+	// is none. An open watch decides again at that time.
+	Expires time.Time
 
 	subjects    []Subject
 	key         *Key
@@ -72,22 +75,24 @@ func (access *UserAccess) AccountTenant() *Tenant {
 	return nil
 }
 
-// IsTenantUser reports whether the user is one, unless they prove to be an administrator.
+// IsTenantUser reports whether the user owns a tenant, is a service account in a tenant's namespace, or is among the
+// configuration's users. It may be true of an administrator, whom only a SubjectAccessReview can tell apart.
 func (access *UserAccess) IsTenantUser() bool {
-	return (len(access.Owned) > 0 || access.AccountTenant() != nil ||
-		slices.ContainsFunc(access.subjects, access.listedAs)) && !IsSystem(access.User) && !access.inUnknownGroup()
+	belongs := len(access.Owned) > 0 || access.AccountTenant() != nil ||
+		slices.ContainsFunc(access.subjects, access.listedAs)
+	return belongs && !IsSystem(access.User) && !access.inIgnoredGroup()
 }
 
-// inUnknownGroup reports a user in one of the configuration's ignoreUserWithGroups. Their own RBAC is then not
-// restricted. What they hold as an owner still is, since they hold it from us.
-func (access *UserAccess) inUnknownGroup() bool {
-	return access.Snapshot.config.unknownGroups.HasAny(access.subjects...)
+// inIgnoredGroup reports whether the user is in one of the configuration's ignoreUserWithGroups. The proxy does not
+// restrict such a user's own RBAC rights. The rights that it grants them as an owner are still guarded.
+func (access *UserAccess) inIgnoredGroup() bool {
+	return access.Snapshot.config.ignoredGroups.HasAny(access.subjects...)
 }
 
 // IsCapsuleUser reports whether Capsule's webhooks hold for a tenant user. Being in a Tenant's owners is not enough for
 // that.
 func (access *UserAccess) IsCapsuleUser() bool {
-	if access.inUnknownGroup() {
+	if access.inIgnoredGroup() {
 		return false
 	}
 	for _, owner := range access.Snapshot.tenantOwners {
@@ -144,8 +149,8 @@ func (access *UserAccess) BoundTo(namespace, clusterRole string) bool {
 	return false
 }
 
-// Grant returns the objects of a cluster-scoped kind that tenancy lets the user act on,
-// and false if nothing grants them the kind.
+// Grant returns the objects of a cluster-scoped resource that tenancy lets the user act on, and false if nothing grants
+// them the resource.
 func (access *UserAccess) Grant(
 	resource schema.GroupVersionResource, operation apis.Operation,
 ) (selection Selection, granted bool) {
@@ -176,7 +181,8 @@ func (access *UserAccess) ManagesTenants() bool {
 	})
 }
 
-// managed returns what a manager reads: every Tenant, and every namespace that is labelled for one.
+// managed returns what a user in the configuration's spec.administrators reads: every Tenant, and every namespace that
+// is labelled for a Tenant.
 func (access *UserAccess) managed(resource schema.GroupResource) (Selection, bool) {
 	if resource != apis.Namespaces.GroupResource() && resource != apis.Tenants.GroupResource() ||
 		!access.ManagesTenants() {
@@ -197,15 +203,21 @@ func (access *UserAccess) managed(resource schema.GroupResource) (Selection, boo
 
 func isRead(operation apis.Operation) bool { return operation == apis.Get || operation == apis.List }
 
-// grant returns what the tenant grants to whoever holds these owner entries.
+// grant returns what the tenant grants to whoever holds these owner entries. Only nodes can be granted for writing.
 func (t *Tenant) grant(resource schema.GroupResource, operation apis.Operation, entries []Owner) (Selection, bool) {
 	selection, granted := t.grants[resource]
-	if resource != apis.Nodes.GroupResource() || !granted {
-		if !isRead(operation) {
-			return nil, false
-		}
+	switch {
+	case resource == apis.Nodes.GroupResource() && granted:
+		return t.grantNodes(selection, operation, entries)
+	case isRead(operation):
 		return selection, granted
 	}
+	return nil, false
+}
+
+// grantNodes returns the nodes on which owner entries allow an operation. Every owner reads the pool, and a write needs
+// proxySettings. If the tenant has no nodeSelector, proxySettings with List show all nodes.
+func (t *Tenant) grantNodes(pool Selection, operation apis.Operation, entries []Owner) (Selection, bool) {
 	if operation == apis.Get {
 		operation = apis.List
 	}
@@ -214,9 +226,9 @@ func (t *Tenant) grant(resource schema.GroupResource, operation apis.Operation, 
 	case operation == apis.List && i >= 0 && len(t.Spec.NodeSelector) == 0:
 		return Selection{{Source: entries[i].Source + ".proxySettings"}}, true
 	case operation == apis.List:
-		return selection, true
-	case i >= 0 && len(selection) > 0:
-		return Selection{{Labels: selection[0].Labels, Source: entries[i].Source + ".proxySettings"}}, true
+		return pool, true
+	case i >= 0 && len(pool) > 0:
+		return Selection{{Labels: pool[0].Labels, Source: entries[i].Source + ".proxySettings"}}, true
 	}
 	return nil, false
 }

@@ -63,7 +63,7 @@ func (s *Snapshot) setClaim(key types.NamespacedName, object metav1.Object) {
 	s.noteChange(changeKey{changeType: namespaceVolumes, name: key.Namespace})
 }
 
-// ClaimNamespace returns that of the claim which a volume is bound to, or nothing.
+// ClaimNamespace returns the namespace of the claim that a volume is bound to, or nothing.
 func (s *Snapshot) ClaimNamespace(volume string) string {
 	if ref := s.volumes.claimRefs.Get(volume); ref.uid == s.volumes.claims.Get(ref.NamespacedName) {
 		return ref.Namespace
@@ -71,7 +71,7 @@ func (s *Snapshot) ClaimNamespace(volume string) string {
 	return ""
 }
 
-// ClaimedVolumes returns the names of those that are bound to the claims of a namespace.
+// ClaimedVolumes returns the names of the volumes that are bound to the claims of a namespace.
 func (s *Snapshot) ClaimedVolumes(namespace string) (names []string) {
 	for _, name := range s.volumes.byNamespace.Get(namespace) {
 		if s.ClaimNamespace(name) == namespace {

@@ -38,15 +38,15 @@ type hoard struct {
 	header       http.Header
 	// apart gives each request its own connection.
 	apart bool
-	// loggedIn has each idle connection carry one request with a login first. Otherwise they send nothing.
-	loggedIn bool
+	// authenticated has each idle connection carry one request with a token first. Otherwise they send nothing.
+	authenticated bool
 }
 
 func hoardShapes() []hoard {
 	const across = "/api/v1/configmaps?watch=1"
 	same := func(path string) func(int) string { return func(int) string { return path } }
 	distinct := func(i int) string { return fmt.Sprint("/api/v1/secrets?watch=1", "&fieldSelector=type!%3Dk", i) }
-	labels := make([]string, 20_000)
+	labels := make([]string, 9_000)
 	for i := range labels {
 		labels[i] = fmt.Sprintf(`"%x":""`, i)
 	}
@@ -57,9 +57,9 @@ func hoardShapes() []hoard {
 		header: http.Header{"Content-Type": {"application/json"}},
 		body:   `{"spec":{"namespace":"t3-4"}}`,
 	}
-	loggedIn := reviews
-	loggedIn.what = "the same, beside idle connections that have logged in"
-	loggedIn.loggedIn = true
+	authenticated := reviews
+	authenticated.what = "the same, beside idle connections that have sent a token"
+	authenticated.authenticated = true
 	return []hoard{
 		{what: "watches across namespaces, alike", path: same(across)},
 		{what: "each with its own upstream watch", path: distinct},
@@ -72,13 +72,20 @@ func hoardShapes() []hoard {
 			header: http.Header{"Accept": {"application/yaml"}},
 		},
 		{
-			what:   "node patches of 20,000 labels",
+			what:   "node patches of 9,000 labels",
 			path:   same("/api/v1/nodes/n0?dryRun=All"),
 			method: http.MethodPatch,
 			header: http.Header{"Content-Type": {"application/merge-patch+json"}},
 			body:   `{"metadata":{"labels":{` + strings.Join(labels, ",") + `}}}`,
 		},
-		reviews, loggedIn,
+		{
+			what:   "refused CRDs of 49,000 tiny objects",
+			path:   same("/apis/apiextensions.k8s.io/v1/customresourcedefinitions"),
+			method: http.MethodPost,
+			header: http.Header{"Content-Type": {"application/json"}},
+			body:   `{"spec":[{}` + strings.Repeat(`,{"a":0}`, 49_000) + `]}`,
+		},
+		reviews, authenticated,
 	}
 }
 
@@ -136,7 +143,7 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried
 	if err != nil {
 		return 0, 0, err
 	}
-	if err := errors.Join(write(0), b.connectIdly(ctx, shape.loggedIn)); err != nil {
+	if err := errors.Join(write(0), b.connectIdly(ctx, shape.authenticated)); err != nil {
 		return 0, 0, err
 	}
 	accepted = b.sendUntilRefused(ctx, shape)
@@ -152,9 +159,8 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried
 		if list() != nil {
 			// As client-go does after a 429.
 			retried++
-			if err := retry.OnError(wait.Backoff{Steps: 10, Duration: time.Second}, func(error) bool {
-				return true
-			}, list); err != nil {
+			always := func(error) bool { return true }
+			if err := retry.OnError(wait.Backoff{Steps: 10, Duration: time.Second}, always, list); err != nil {
 				return 0, 0, err
 			}
 		}
@@ -163,10 +169,10 @@ func (b *bench) hoard(ctx context.Context, shape hoard) (accepted int64, retried
 	return accepted, retried, nil
 }
 
-func (b *bench) connectIdly(ctx context.Context, loggedIn bool) error {
+func (b *bench) connectIdly(ctx context.Context, authenticated bool) error {
 	token := b.owner("idler")
 	for range idleConnections {
-		if loggedIn {
+		if authenticated {
 			if err := b.through(token).do(ctx, http.MethodGet, "/version", ""); err != nil {
 				return err
 			}

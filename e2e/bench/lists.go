@@ -39,7 +39,7 @@ func (b *bench) firstList(ctx context.Context) (string, error) {
 	owner := b.through(b.owner("wide"))
 	before := b.upstreamRequests()
 	list, err := owner.list(ctx, "/apis/policy/v1/poddisruptionbudgets")
-	return fmt.Sprintf("%.0f calls, the login's included, for %d object in %d namespaces", b.upstreamRequests()-before,
+	return fmt.Sprintf("%.0f calls, the TokenReview included, for %d object in %d namespaces", b.upstreamRequests()-before,
 		len(list.Items), wideNamespaces), err
 }
 
@@ -56,14 +56,24 @@ func (b *bench) pages(ctx context.Context) (string, error) {
 	owner := b.through(b.owner("halves"))
 	read := bytesReadBy(b.proxy.Process)
 	size, err := owner.copy(ctx, io.Discard, http.MethodGet, nodes, "")
+	if err != nil {
+		return "", err
+	}
 	before := read()
 	count := 0
-	for list := (metav1.PartialObjectMetadataList{}); err == nil && (count == 0 || list.Continue != ""); count += max(1,
-		len(list.Items)) {
-		list, err = owner.list(ctx, nodes+"?limit=10&continue="+url.QueryEscape(list.Continue))
+	for token := ""; ; {
+		page, err := owner.list(ctx, nodes+"?limit=10&continue="+url.QueryEscape(token))
+		if err != nil {
+			return "", err
+		}
+		count += len(page.Items)
+		token = page.Continue
+		if token == "" {
+			break
+		}
 	}
 	return fmt.Sprintf("%d nodes in pages of 10 took %.1f times the list's bytes from upstream", count,
-		(read()-before)/float64(size)), err
+		(read()-before)/float64(size)), nil
 }
 
 // resumedWatch has another tenant bind the owner for a moment, and the owner's tenant gain an empty namespace.

@@ -11,7 +11,7 @@ import (
 	. "github.com/tenantgate/tenantgate/e2e/harness"
 )
 
-// A write that the proxy lends a right to takes several steps, and the right may end between any two.
+// A write that the proxy grants takes several steps, and the right may end between any two.
 
 func TestASlowBodyDoesNotKeepAGrantedRight(t *testing.T) {
 	w := NewWorld(t)
@@ -107,15 +107,20 @@ func TestANodeStaysIfItIsLostDuringTheWrite(t *testing.T) {
 
 func TestAKeyThatBecomesProtectedDuringTheWriteIsKept(t *testing.T) {
 	w := NewWorld(t)
-	ann, before := interruptible(w, w.Ann)
-	Becomes(t, Patience, "her write", func() int { return ann.Label(AnnsNode, "disk: ssd").Code }, 200)
-	before(isDryRun, func() {
-		w.Admin.Patch(Tenants+"/@a", `{metadata: {annotations: {capsule.clastix.io/forbidden-nodes-labels: disk}}}`)
-		time.Sleep(Promise)
-	})
-	refusal := ann.Label(AnnsNode, "disk: late")
-	refusal.Fails(403, "disk")
-	Equal(t, "it took the backstop", strings.Contains(refusal.Body, "admission webhook"), false)
+	// The proxy grants Ann's write. Ben's needs no grant.
+	w.Grant(w.Ben, `{apiGroups: [""], resources: [nodes], verbs: [patch]}`)
+	for tenant, actor := range map[string]*Actor{"a": w.Ann, "b": w.Ben} {
+		node := Nodes + "/@n-" + tenant
+		owner, before := interruptible(w, actor)
+		Becomes(t, Patience, "a write to "+node, func() int { return owner.Label(node, "disk: ssd").Code }, 200)
+		before(isDryRun, func() {
+			w.Admin.Patch(Tenants+"/@"+tenant, `{metadata: {annotations: {capsule.clastix.io/forbidden-nodes-labels: disk}}}`)
+			time.Sleep(Promise)
+		})
+		refusal := owner.Label(node, "disk: late")
+		refusal.Fails(403, "disk")
+		Equal(t, "it took the webhook", strings.Contains(refusal.Body, "admission webhook"), false)
+	}
 }
 
 // interruptible sends an actor through a replica of their own. After a call of before, its next request that matches

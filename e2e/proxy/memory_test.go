@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/tenantgate/tenantgate/e2e/harness"
 )
@@ -72,6 +74,14 @@ func TestTheCollectorStaysUnderTheContainersLimit(t *testing.T) {
 func TestOneTenantsNodeWritesTakeTurns(t *testing.T) {
 	w := NewWorld(t)
 	w.EditTenant("@b", `{spec: {owners: [{kind: Group, name: "@b-team", proxySettings: [{kind: Nodes, operations: [List, Update]}]}]}}`)
+	const nodeWriter = `{kind: User, name: %q, proxySettings: [{kind: Nodes, operations: [List, Update]}]},`
+	w.EditTenant("@a", `{spec: {owners: [`+fmt.Sprintf(nodeWriter+nodeWriter, "@ann", "@lee")+`]}}`)
+	proxy := w.Site.Replica(t)
+	ann, ben, leaver := w.Ann.Via(proxy), w.Ben.Via(proxy), w.User("@lee").Via(proxy)
+	withToken := func(life time.Duration) *Actor { return w.Bearer(ProxyIssuer.Token(life, w.Real("@ann"))).Via(proxy) }
+	for _, writer := range []*Actor{leaver, withToken(time.Hour)} {
+		Becomes(t, Patience, "a write that does not wait", func() int { return writer.Label(AnnsNode, "early: x").Code }, 200)
+	}
 	var arrived atomic.Int32
 	held := make(chan struct{})
 	release := sync.OnceFunc(func() { close(held) })
@@ -84,15 +94,25 @@ func TestOneTenantsNodeWritesTakeTurns(t *testing.T) {
 		}
 		return ""
 	}, func() { w.Admin.Label(AnnsNode+DryRun, "probe: x") })
-	Becomes(t, Patience, "Ben's right", func() int { return w.Ben.Label(Nodes+"/@n-b", "a: b").Code }, 200)
+	Becomes(t, Patience, "Ben's right", func() int { return ben.Label(Nodes+"/@n-b", "a: b").Code }, 200)
 
 	var writing sync.WaitGroup
 	for range 12 {
-		writing.Go(func() { Equal(t, "her write", w.Ann.Label(AnnsNode+DryRun, "held: x").Code, 200) })
+		writing.Go(func() { Equal(t, "her write", ann.Label(AnnsNode+DryRun, "held: x").Code, 200) })
 	}
 	Becomes(t, Patience, "her writes at the API server", arrived.Load, 8)
-	w.Ben.Label(Nodes+"/@n-b", "a: c").Succeeds()
+	ben.Label(Nodes+"/@n-b", "a: c").Succeeds()
 	Equal(t, "her writes at the API server after his", arrived.Load(), 8)
+
+	// Two more writes wait in that queue, while the token of one expires and the author of the other is removed.
+	const tokenLife = 3 * time.Second
+	expiring := withToken(tokenLife)
+	writing.Go(func() { Equal(t, "the write with that token", expiring.Label(AnnsNode, "late: x").Code, 401) })
+	writing.Go(func() { Equal(t, "the write of a former owner", leaver.Label(AnnsNode, "late: x").Code, 409) })
+	Becomes(t, Patience, "requests in flight", openRequests(proxy, "short"), 14)
+	w.EditTenant("@a", `{spec: {owners: [`+fmt.Sprintf(nodeWriter, "@ann")+`]}}`)
+	time.Sleep(tokenLife)
 	release()
 	writing.Wait()
+	Equal(t, "their label", w.Admin.Get(AnnsNode).Meta().Labels["late"], "")
 }

@@ -29,7 +29,7 @@ type Authorizer struct {
 	users *keyed.Semaphore
 }
 
-// NewAuthorizer does no I/O.
+// NewAuthorizer returns an Authorizer with an empty cache.
 func NewAuthorizer(client authorizationclient.SubjectAccessReviewInterface) *Authorizer {
 	return &Authorizer{
 		client:  client,

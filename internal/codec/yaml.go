@@ -19,6 +19,10 @@ var largeConversions = make(chan struct{}, 2)
 
 func toYAML(data []byte) ([]byte, error) {
 	if len(data) > largeYAML {
+		if CheckSize(data, MaxTokens) != nil {
+			return nil, apierrors.NewRequestEntityTooLargeError(
+				"an object has too many values to be sent as YAML. Ask for JSON")
+		}
 		largeConversions <- struct{}{}
 		defer func() { <-largeConversions }()
 	}

@@ -21,7 +21,7 @@ type Decider struct {
 	Guard     guard.Node
 }
 
-// NewDecider does no I/O. The Decider has the strictest node guard, until its Guard is set.
+// NewDecider returns a Decider that has the strictest node guard, until its Guard is set.
 func NewDecider(client kubernetes.Interface) Decider {
 	return Decider{
 		Authorizer: authz.NewAuthorizer(client.AuthorizationV1().SubjectAccessReviews()),
@@ -93,8 +93,10 @@ func (d Decider) unlessDenied(
 func (d Decider) decide(
 	ctx context.Context, who *tenancy.UserAccess, r authz.Request, earlier Decision,
 ) (Decision, error) {
-	// A manager is never restricted, but may lack the RBAC to see the tenants.
-	if source, named := who.NamedAdministrator(); named && (!IsFilterable(r) || !who.ManagesTenants()) {
+	// An administrator's request is forwarded. The exception is a read by a user in the configuration's
+	// spec.administrators, who may lack the RBAC to list Tenants and their namespaces, and is granted those below.
+	source, isAdministrator := who.NamedAdministrator()
+	if isAdministrator && (!IsFilterable(r) || !who.ManagesTenants()) {
 		decision := forward("an administrator by " + source)
 		decision.Unfiltered = IsFilterable(r) && who.IsTenantUser()
 		return decision, nil

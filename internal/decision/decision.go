@@ -50,9 +50,10 @@ type Decision struct {
 	// Unfiltered is true for a Forward that shows a whole resource to a caller who would otherwise get a Scope.
 	Unfiltered bool
 
-	// Nodes selects the nodes on which GuardNode grants the write.
+	// Nodes selects the nodes that the caller's proxySettings let them write. On these the proxy adds the right.
 	Nodes tenancy.Selection
-	// Restricted is true where GuardNode must also validate a write that it does not grant.
+	// Restricted is true for a tenant user who is no administrator. Their writes to nodes are validated even where
+	// their own RBAC allows them.
 	Restricted bool
 }
 

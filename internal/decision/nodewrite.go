@@ -23,7 +23,7 @@ func (d Decider) nodeWrite(ctx context.Context, who *tenancy.UserAccess, r authz
 	case decision.Restricted && r.Verb == "deletecollection":
 		return Decision{Reason: "tenant users delete nodes by name, one at a time"}, nil
 	case decision.Restricted:
-		return d.denyIfForeseen(ctx, who, r, decision)
+		return d.denyIfAlwaysRefused(ctx, who, r, decision)
 	case len(decision.Nodes) == 0:
 		return forward("not a tenant user"), nil
 	}
@@ -34,10 +34,10 @@ func (d Decider) nodeWrite(ctx context.Context, who *tenancy.UserAccess, r authz
 	return decision, nil
 }
 
-// denyIfForeseen denies a write that the node guard would refuse whatever its body holds, so that access reviews
-// and explain give the same answer as the write. A caller with no right to the write is left to RBAC's refusal,
-// which says nothing about the node.
-func (d Decider) denyIfForeseen(
+// denyIfAlwaysRefused denies a write that the node guard would refuse whatever its body holds, so that access reviews
+// and explain give the same answer as the write. A caller with no right to the write is left to RBAC's refusal, which
+// says nothing about the node.
+func (d Decider) denyIfAlwaysRefused(
 	ctx context.Context, who *tenancy.UserAccess, r authz.Request, guarded Decision,
 ) (Decision, error) {
 	var refusal error
@@ -49,9 +49,9 @@ func (d Decider) denyIfForeseen(
 		refusal = guard.RefusalOnEveryNode(who)
 		granted = len(guarded.Nodes) > 0
 	default:
-		node := who.Snapshot.NodeLabels(r.Name)
-		refusal = d.Guard.Foresee(who, r.Verb, node)
-		granted = guarded.Nodes.Matches(r.Name, node)
+		nodeLabels := who.Snapshot.NodeLabels(r.Name)
+		refusal = d.Guard.RefusalOfAnyWrite(who, r.Verb, nodeLabels)
+		granted = guarded.Nodes.Matches(r.Name, nodeLabels)
 	}
 	if refusal == nil {
 		return guarded, nil

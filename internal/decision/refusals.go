@@ -150,7 +150,7 @@ func (d Decider) Remedy(ctx context.Context, who *tenancy.UserAccess, r authz.Re
 	case r.IsWrite() && who.Snapshot.Filters(r.GroupResource()):
 		return "This kind is the whole cluster's, so tenants only read it. Ask an administrator to make the change"
 	case r.IsRead():
-		return "An administrator can show you a part of this kind with a clusterResources rule in a GlobalProxySettings"
+		return "An administrator can show you a part of this resource with a clusterResources rule in a GlobalProxySettings"
 	}
 	return ""
 }

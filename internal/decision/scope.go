@@ -48,13 +48,15 @@ type NamespaceScope struct {
 	// Namespaces is sorted. For a watch, a SubjectAccessReview has allowed each. A list is read with the caller's own
 	// rights, so there it may also hold namespaces that the API server will refuse.
 	Namespaces []string
-	// Seen is sorted, and holds every namespace that tenancy shows the caller, whatever their rights in it.
-	Seen []string
-	// attached holds Snapshot.AttachedVersion of each namespace in Seen.
+	// Visible is sorted, and holds the namespaces that tenancy shows the caller. Namespaces is a subset of it.
+	Visible []string
+	// attached holds Snapshot.AttachedVersion of each namespace in Visible.
 	attached []uint64
 
+	// Changed is when the scope may last have changed, for any reason.
 	Changed time.Time
-	// ChangedWidely is Changed without the changes to RBAC that stay within one namespace of Seen.
+	// ChangedWidely is when the caller may last have lost a namespace, or their Tenant or cluster-wide RBAC changed.
+	// Unlike Changed, it ignores a gained namespace, and a Role or RoleBinding inside a single namespace.
 	ChangedWidely time.Time
 	// Unsettled is true if the API server may not have known of the last change when it reviewed the namespaces.
 	Unsettled bool
@@ -88,6 +90,6 @@ func (s NamespaceScope) MovedSince(earlier NamespaceScope) bool {
 }
 
 func (s NamespaceScope) attachedVersion(namespace string) uint64 {
-	i, _ := slices.BinarySearch(s.Seen, namespace)
+	i, _ := slices.BinarySearch(s.Visible, namespace)
 	return s.attached[i]
 }

@@ -56,7 +56,7 @@ func (d Decider) Grants(
 	}
 	set, exists, err := labelsOf(ctx, r)
 	term, matches := selection.Match(r.Name, set)
-	if decision.Action == GuardNode && d.Guard.Foresee(who, r.Verb, set) != nil {
+	if decision.Action == GuardNode && d.Guard.RefusalOfAnyWrite(who, r.Verb, set) != nil {
 		return "", false, err
 	}
 	return term.Source, exists && matches, err
@@ -66,7 +66,7 @@ func (d Decider) Grants(
 // outright.
 func (d Decider) writableNodes(who *tenancy.UserAccess, verb string, granted tenancy.Selection) []string {
 	return slices.DeleteFunc(sets.List(who.Snapshot.NodeNames(granted)), func(name string) bool {
-		return d.Guard.Foresee(who, verb, who.Snapshot.NodeLabels(name)) != nil
+		return d.Guard.RefusalOfAnyWrite(who, verb, who.Snapshot.NodeLabels(name)) != nil
 	})
 }
 

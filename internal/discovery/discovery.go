@@ -43,10 +43,10 @@ type Resource struct {
 	aliases    []string
 }
 
-// IsSubresource reports one whose name has a slash.
+// IsSubresource reports whether the resource's name has a slash.
 func (r Resource) IsSubresource() bool { return strings.Contains(r.Resource, "/") }
 
-// Document is one reading. It must not be changed.
+// Document is the cluster's discovery information as it was read at one time. It must not be changed.
 type Document struct {
 	// Resources are in the API server's order, so the preferred version of each comes first.
 	Resources []Resource
@@ -67,7 +67,7 @@ type Cache struct {
 	redefined *cache.Expiring
 }
 
-// NewCache does no I/O.
+// NewCache returns a Cache that reads discovery when it is first asked.
 func NewCache(client discovery.DiscoveryInterface) *Cache {
 	c := &Cache{
 		client:    discovery.ToDiscoveryInterfaceWithContext(client),

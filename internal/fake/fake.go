@@ -71,17 +71,17 @@ var rights = map[string]string{
 // Robot is a service account of a tenant's namespace.
 const Robot = "system:serviceaccount:a-1:robot"
 
-// User returns one who has logged in.
+// User returns an authenticated user of that name.
 func User(name string) user.Info {
 	return &user.DefaultInfo{Name: name, Groups: []string{user.AllAuthenticated}}
 }
 
-// Snapshot returns that of the cluster, standalone.
+// Snapshot returns a snapshot of the cluster, standalone.
 func Snapshot() *tenancy.Snapshot {
 	return SnapshotWith(tenancy.Options{Standalone: true})
 }
 
-// SnapshotWith returns that of the cluster under other options.
+// SnapshotWith returns a snapshot of the cluster under other options.
 func SnapshotWith(options tenancy.Options) *tenancy.Snapshot {
 	snapshot := tenancy.NewSnapshot(options)
 	for manifest := range strings.SplitSeq(manifests, "\n---\n") {

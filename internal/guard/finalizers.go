@@ -1,17 +1,14 @@
 package guard
 
 import (
-	"slices"
-
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // OnlyRemovesFinalizers compares an object with what a write would make of it.
 func OnlyRemovesFinalizers(old, next *unstructured.Unstructured) bool {
-	if slices.ContainsFunc(next.GetFinalizers(), func(name string) bool {
-		return !slices.Contains(old.GetFinalizers(), name)
-	}) {
+	if !sets.New(old.GetFinalizers()...).HasAll(next.GetFinalizers()...) {
 		return false
 	}
 	old = old.DeepCopy()

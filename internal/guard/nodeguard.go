@@ -15,7 +15,7 @@ import (
 // Node validates the outcome of a node write, never its text. The zero value is the strictest.
 // Nodes stay unstructured here, so that a field newer than this program is guarded like any other.
 //
-// The proxy and the backstop both put a tenant user's write to three questions. ValidateNodeAccess says whether
+// The proxy and the webhook both put a tenant user's write to three questions. ValidateNodeAccess says whether
 // the node is the caller's, Validate whether a tenant may make the change, and ValidateNodePods whether
 // a delete would take the pods of others along.
 type Node struct {
@@ -78,9 +78,9 @@ func (v *Verdict) validateClosedFields(old, next *unstructured.Unstructured) {
 	}
 }
 
-// Foresee returns why the guard would refuse every write with this verb to a node with these labels, or nil.
+// RefusalOfAnyWrite returns why the guard would refuse every write with this verb to a node with these labels, or nil.
 // It does not look at the node's pods.
-func (g Node) Foresee(who *tenancy.UserAccess, verb string, set labels.Set) error {
+func (g Node) RefusalOfAnyWrite(who *tenancy.UserAccess, verb string, set labels.Set) error {
 	if refusal := refusalOnNode(who, set); refusal != nil {
 		return refusal
 	}

@@ -39,7 +39,7 @@ func (a *attempt) read(ctx context.Context) (*unstructured.Unstructured, error) 
 	object, _, err := a.client.Object(ctx, upstream.Request{
 		Path:  upstream.Path(a.decided.GroupVersionResource, a.decided.Namespace, a.decided.Name),
 		Grant: upstream.ReaderOf(a.decided.GroupResource()),
-	})
+	}, maxTokens)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -52,26 +52,25 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 	request.Grant = slices.Concat(a.grant, request.Grant)
 	request.Query = cloneQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
-	result, header, failure := a.client.Object(ctx, request)
-	if err := a.confirmGrant(ctx, failure); err != nil {
+	result, header, failure := a.client.Object(ctx, request, maxTokens)
+	if err := a.confirmAccess(ctx, failure); err != nil {
 		return nil, err
 	}
 	a.warnings = append(a.warnings, header["Warning"]...)
 	return result, failure
 }
 
-// confirmGrant decides again, after a request under the proxy's grant has come back. If that request failed, its error
-// tells of the object too, and may be passed on only if confirmGrant succeeds. From then on, the attempt goes by
-// the newer snapshot.
-func (a *attempt) confirmGrant(ctx context.Context, failure error) error {
-	if a.grant == nil {
-		return nil
-	}
-	tried := a.old
-	if failure != nil {
+// confirmAccess decides again after a request has returned, since the write may have waited long. The attempt then
+// continues with the newer snapshot. It fails if the caller has lost the proxy's grant.
+//
+// The failure is that request's error, if any. Under a grant it can reveal the object's contents, so it may reach the
+// caller only if confirmAccess returns nil.
+func (a *attempt) confirmAccess(ctx context.Context, failure error) error {
+	current := a.old
+	if a.grant != nil && failure != nil {
 		// An error has no resourceVersion to show that the object is still the one that was read.
 		var err error
-		tried, err = a.read(ctx)
+		current, err = a.read(ctx)
 		if err != nil {
 			return err
 		}
@@ -80,10 +79,13 @@ func (a *attempt) confirmGrant(ctx context.Context, failure error) error {
 	switch {
 	case err != nil:
 		return err
+	case a.grant == nil:
+		// The API server authorizes a write by the caller's own rights, and the guard needs only the newer snapshot.
 	case !a.isGranted(now, a.old):
 		return apierrors.NewConflict(a.decided.GroupResource(), a.decided.Name, errAccessChanged)
-	case !a.isGranted(now, tried):
-		// A success would end the same way, so the caller cannot tell which it was.
+	case !a.isGranted(now, current):
+		// The object has left the grant since it was read. A successful dry run would also end in errChanged, so the
+		// caller does not learn whether the dry run failed.
 		return errChanged
 	}
 	a.decided.Access = now.Access

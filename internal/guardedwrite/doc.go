@@ -5,7 +5,7 @@
 //
 //  1. Read the object.
 //  2. Send the caller's request as a dry run, so that the API server works out the resulting object.
-//  3. If the proxy grants the write, decide again, since the caller may have lost that grant during the dry run.
+//  3. Authenticate and decide again, since the caller may have lost access while the write waited.
 //  4. Have package guard compare the object with the result. A change to a protected key is refused, or with
 //     Writer.Strip taken out of the result.
 //  5. Write the accepted result, on the condition that the object is still the one that was read. A server-side apply

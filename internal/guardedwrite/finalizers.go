@@ -41,7 +41,7 @@ func removeFinalizers(ctx context.Context, a *attempt) (*http.Response, error) {
 		return nil, err
 	}
 	if a.old == nil {
-		return nil, cmp.Or[error](a.confirmGrant(ctx, nil), apierrors.NewNotFound(resource, name))
+		return nil, cmp.Or[error](a.confirmAccess(ctx, nil), apierrors.NewNotFound(resource, name))
 	}
 	result, err := a.dryRun(ctx, a.request)
 	if err != nil {

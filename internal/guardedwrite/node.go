@@ -56,9 +56,9 @@ func grantsNode(decided decision.Decision, node *unstructured.Unstructured) bool
 	return node != nil && decided.Nodes.Matches(node.GetName(), labels.Set(node.GetLabels()))
 }
 
-// dryRunPastBackstop is a dry run that the backstop webhook lets through, so that the guard gets to see even a result
-// that it refuses. The group that tells the webhook so goes with the request in addition to the attempt's grant.
-func (n *nodeWrite) dryRunPastBackstop(
+// dryRunSkippingWebhook makes a dry run that tenantgate's own admission webhook for nodes admits unchecked, so that the
+// guard sees even a result that the webhook would refuse. The reserved group upstream.DryRun tells the webhook so.
+func (n *nodeWrite) dryRunSkippingWebhook(
 	ctx context.Context, request upstream.Request,
 ) (*unstructured.Unstructured, error) {
 	request.Grant = []upstream.Group{upstream.DryRun}

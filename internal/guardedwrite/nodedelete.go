@@ -10,19 +10,23 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/guard"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
 // delete deletes the node, if it is the caller's alone and runs no pods of others.
 func (n *nodeWrite) delete(ctx context.Context) (*http.Response, error) {
+	if err := codec.CheckSize(n.request.Body, maxTokens); err != nil {
+		return nil, err
+	}
 	options, err := n.deleteOptions()
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	tried := options
 	tried.DryRun = []string{metav1.DryRunAll}
-	if _, err := n.dryRunPastBackstop(ctx, n.deleteWith(tried)); err != nil {
+	if _, err := n.dryRunSkippingWebhook(ctx, n.deleteWith(tried)); err != nil {
 		return nil, err
 	}
 	if n.old == nil {
@@ -42,15 +46,15 @@ func (n *nodeWrite) validateDelete(ctx context.Context) error {
 	if err := guard.ValidateNodeAccess(n.decided.Access, n.old); err != nil {
 		return err
 	}
-	if err := n.guard.Validate(n.decided.Access.Snapshot, n.old, nil).Err(n.decided.GroupResource(),
-		n.decided.Name); err != nil {
+	verdict := n.guard.Validate(n.decided.Access.Snapshot, n.old, nil)
+	if err := verdict.Err(n.decided.GroupResource(), n.decided.Name); err != nil {
 		return err
 	}
 	if err := guard.ValidateNodePods(ctx, n.decided.Access, n.old, n.listPods); err != nil {
 		return err
 	}
 	// The caller may have lost the node while its pods were being listed.
-	return n.confirmGrant(ctx, nil)
+	return n.confirmAccess(ctx, nil)
 }
 
 // listPods returns the metadata of pods in all namespaces. The caller is sent none of it.
@@ -79,7 +83,7 @@ func (n *nodeWrite) listPods(ctx context.Context, options metav1.ListOptions) (r
 	return pods, nil
 }
 
-// deleteOptions reads them as the API server does: from the body, or from the query if there is none.
+// deleteOptions reads the request's options as the API server does: from the body, or from the query if there is none.
 func (n *nodeWrite) deleteOptions() (options metav1.DeleteOptions, err error) {
 	if len(n.request.Body) == 0 {
 		err = metascheme.ParameterCodec.DecodeParameters(n.request.Query, metav1.SchemeGroupVersion, &options)

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenantgate/tenantgate/internal/apis"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/guard"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -60,6 +61,9 @@ func (n *nodeWrite) stripByPrediction(patchType types.PatchType) bool {
 
 // predict returns the JSON of the node that the request would leave.
 func (n *nodeWrite) predict(patchType types.PatchType) ([]byte, error) {
+	if err := codec.CheckSize(n.request.Body, maxTokens); err != nil {
+		return nil, err
+	}
 	base := n.old
 	if patchType == types.ApplyYAMLPatchType {
 		base = n.withoutApplied()

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/guard"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -25,9 +26,9 @@ func (n *nodeWrite) update(ctx context.Context) (*http.Response, error) {
 	if patchType == types.ApplyCBORPatchType {
 		return nil, negotiation.NewUnsupportedMediaTypeError([]string{string(types.ApplyYAMLPatchType)})
 	}
-	next, err := n.dryRunPastBackstop(ctx, n.request)
+	next, err := n.dryRunSkippingWebhook(ctx, n.request)
 	if n.strip && n.old != nil && deniedByWebhook(err) && n.stripByPrediction(patchType) {
-		next, err = n.dryRunPastBackstop(ctx, n.request)
+		next, err = n.dryRunSkippingWebhook(ctx, n.request)
 		if apierrors.IsConflict(err) {
 			return nil, errChanged
 		}
@@ -39,13 +40,7 @@ func (n *nodeWrite) update(ctx context.Context) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	// verdict.Reassigned is no reason to refuse, since an honest apply changes a protected label's field managers by
-	// merely repeating it. That change is undone further down.
-	remaining := guard.Verdict{Refusals: verdict.Refusals}
-	if !n.strip || len(verdict.Refusals) > 0 {
-		remaining.Protected = verdict.Protected
-	}
-	if err := remaining.Err(n.decided.GroupResource(), next.GetName()); err != nil {
+	if err := n.refusal(verdict, next.GetName()); err != nil {
 		return nil, err
 	}
 	n.warnDropped(verdict.Protected)
@@ -61,6 +56,17 @@ func (n *nodeWrite) update(ctx context.Context) (*http.Response, error) {
 		return nil, err
 	}
 	return n.commit(ctx, request)
+}
+
+// refusal returns the 403 for a verdict, or nil if the write may go on. In strip mode, protected changes alone are no
+// reason to refuse. Neither is verdict.Reassigned: an apply that merely repeats a protected label becomes one of its
+// field managers, so the write is made with the old field managers instead.
+func (n *nodeWrite) refusal(verdict guard.Verdict, name string) error {
+	if n.strip && len(verdict.Refusals) == 0 {
+		return nil
+	}
+	verdict.Reassigned = nil
+	return verdict.Err(n.decided.GroupResource(), name)
 }
 
 func (n *nodeWrite) warnDropped(dropped []guard.ProtectedChange) {
@@ -82,7 +88,8 @@ func (n *nodeWrite) validate(next *unstructured.Unstructured) (guard.Verdict, er
 	return n.guard.Validate(n.decided.Access.Snapshot, n.old, next), nil
 }
 
-// requestFor writes a validated node with the caller's verb, which their own rights may be limited to.
+// requestFor returns the request that stores a validated node: a PUT for an update, and a merge patch for a patch.
+// It keeps the caller's verb, because their RBAC may allow only that verb.
 func (n *nodeWrite) requestFor(next *unstructured.Unstructured) (upstream.Request, error) {
 	request := withContentType(n.request, runtime.ContentTypeJSON)
 	var err error
@@ -90,7 +97,8 @@ func (n *nodeWrite) requestFor(next *unstructured.Unstructured) (upstream.Reques
 	if err != nil || request.Method != http.MethodPatch {
 		return request, err
 	}
-	// Left out of one side, the version ends up in the patch, as its precondition.
+	// With no resourceVersion in the base, the patch contains it. The API server then applies the patch only if the
+	// node is still at that version.
 	base := n.old.DeepCopy()
 	base.SetResourceVersion("")
 	old, err := base.MarshalJSON()
@@ -109,7 +117,7 @@ func (n *nodeWrite) apply(ctx context.Context, first guard.Verdict) (*http.Respo
 	if err != nil {
 		return nil, err
 	}
-	next, err := n.dryRunPastBackstop(ctx, request)
+	next, err := n.dryRunSkippingWebhook(ctx, request)
 	if apierrors.IsConflict(err) {
 		return nil, errChanged
 	}
@@ -133,6 +141,9 @@ func (n *nodeWrite) apply(ctx context.Context, first guard.Verdict) (*http.Respo
 func (n *nodeWrite) strippedApply(verdict guard.Verdict) (upstream.Request, error) {
 	configuration := &unstructured.Unstructured{}
 	request := n.request
+	if err := codec.CheckSize(request.Body, maxTokens); err != nil {
+		return request, err
+	}
 	data, err := yaml.YAMLToJSON(request.Body)
 	if err != nil || configuration.UnmarshalJSON(data) != nil {
 		return request, apierrors.NewBadRequest("the configuration to apply is not a Node")

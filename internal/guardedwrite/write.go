@@ -15,6 +15,10 @@ import (
 // maxAttempts is how often a write is validated before we give up on an object that keeps changing.
 const maxAttempts = 8
 
+// maxTokens limits each object and patch that a write decodes, as codec.CheckSize counts them. It is low because a write
+// holds several objects while it waits for the API server. A large node has about a tenth as many.
+const maxTokens = 50_000
+
 // errChanged says that an object is no longer the one against which a write was validated.
 var errChanged = errors.New("the object kept changing while the write was being validated; please try again")
 
@@ -31,7 +35,7 @@ type Write struct {
 	Decision decision.Decision
 	// Request is the request as it came. Its Accept header chooses the format of the response.
 	Request upstream.Request
-	// DecideAgain returns the decision that would be made now.
+	// DecideAgain returns the decision that would be made now. It fails if the caller's credential no longer holds.
 	DecideAgain func() (decision.Decision, error)
 }
 

@@ -36,8 +36,8 @@ func (h *History) AdmitForwarded(ctx context.Context, decided decision.Decision,
 	if decided.Access == nil || !takesCachedList(decided.Verb, options) {
 		return u, nil
 	}
-	if uint64(upstream.ParseVersion(options.ResourceVersion)) >= decided.Access.Snapshot.AttachedVersion(
-		decided.Namespace) {
+	attached := decided.Access.Snapshot.AttachedVersion(decided.Namespace)
+	if uint64(upstream.ParseVersion(options.ResourceVersion)) >= attached {
 		return u, nil
 	}
 	// The API server's cache of a quiet resource may stand at a version from before the namespace. An informer would be

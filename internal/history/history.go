@@ -23,7 +23,7 @@ type History struct {
 	timelines  *timelines
 }
 
-// New does no I/O.
+// New returns a History that has no samples of resourceVersions yet.
 func New(client *upstream.Client, store tenancy.Source, decider decision.Decider) *History {
 	return &History{
 		client:     client,
@@ -40,7 +40,7 @@ func (h *History) Run(ctx context.Context) { h.timelines.run(ctx) }
 // ErrCannotResume is the 410 for a resourceVersion that may be from before the caller's scope last changed.
 func ErrCannotResume() error {
 	return apierrors.NewResourceExpired(
-		"what you may see of this kind may have changed since that resource version. List again")
+		"what you may see of this resource may have changed since that resource version. List again")
 }
 
 // ErrRestored is the 410 for a watch from before a restore of etcd.

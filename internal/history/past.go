@@ -26,7 +26,7 @@ func (h *History) AdmitList(ctx context.Context, decided decision.Decision, vers
 		return nil
 	}
 	if scope, across := decided.Scope.(decision.NamespaceScope); across {
-		return h.AdmitNamespaces(ctx, decided, scope.Seen, version)
+		return h.AdmitNamespaces(ctx, decided, scope.Visible, version)
 	}
 	return h.admitGranted(ctx, decided, version)
 }

@@ -49,7 +49,7 @@ type MemoryGuard struct {
 	sampling bool
 }
 
-// NewMemoryGuard returns one that admits everything, if the limit is not above zero.
+// NewMemoryGuard returns a guard for a limit in bytes. If the limit is not above zero, the guard admits everything.
 func NewMemoryGuard(limit int64) *MemoryGuard {
 	return &MemoryGuard{limit: limit, measure: inUse, collect: runtime.GC, parties: map[string]sets.Set[*Request]{}}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
@@ -27,7 +28,7 @@ func (l *Lister) isAggregated(ctx context.Context, version schema.GroupVersion) 
 		return aggregated, nil
 	}
 	request := upstream.Request{Path: upstream.Path(apiServices, "", name), Grant: []upstream.Group{upstream.ReadAll}}
-	apiService, _, err := l.client.Object(upstream.AsSharedReader(ctx), request)
+	apiService, _, err := l.client.Object(upstream.AsSharedReader(ctx), request, codec.MaxTokens)
 	if apierrors.IsNotFound(err) {
 		// The APIService of a new CRD follows a moment later.
 		return false, nil

@@ -25,7 +25,7 @@ type Lister struct {
 	aggregated *cache.Expiring
 }
 
-// NewLister does no I/O.
+// NewLister returns a Lister that reads through the client.
 func NewLister(client *upstream.Client, store tenancy.Source, decider decision.Decider, past *history.History) *Lister {
 	return &Lister{
 		client:     client,

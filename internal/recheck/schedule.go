@@ -20,8 +20,8 @@ type Schedule struct {
 // NewSchedule returns a schedule on which a check is due at once.
 func NewSchedule(store tenancy.Source) *Schedule { return &Schedule{store: store} }
 
-// Take reports whether a check is due. If so, the caller must make it now.
-func (s *Schedule) Take() bool {
+// StartCheckIfDue reports whether a check is due, and if so records it as made. The caller must then make it.
+func (s *Schedule) StartCheckIfDue() bool {
 	changed := s.store.Changed()
 	if changed == s.changed && time.Since(s.checked) < Period {
 		return false
@@ -31,5 +31,5 @@ func (s *Schedule) Take() bool {
 	return true
 }
 
-// Expire makes a check due at once.
-func (s *Schedule) Expire() { s.checked = time.Time{} }
+// MakeDue makes a check due at once.
+func (s *Schedule) MakeDue() { s.checked = time.Time{} }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -24,15 +26,14 @@ const (
 	maxUnauthenticatedBytes = 10 << 20
 )
 
-// guardedListener bounds the connections, and what callers hold before they have logged in. Past a bound it closes
+// guardedListener bounds the connections, and what callers hold before they are authenticated. Past a bound it closes
 // an old connection or a large request, and not the newest, so that a flood does not keep honest clients out.
 type guardedListener struct {
 	net.Listener
 	maxConnections, maxUnauthenticated, maxBytes int
 
-	mu sync.Mutex
-	// users has every open connection, with whoever last logged in on it.
-	users map[*guardedConn]string
+	mu   sync.Mutex
+	open sets.Set[*guardedConn]
 	// unauthenticated has when each such connection came, or last finished a request. idle has the same for the others,
 	// while they have none.
 	unauthenticated, idle map[*guardedConn]time.Time
@@ -46,6 +47,8 @@ type guardedConn struct {
 	listener *guardedListener
 	// exempt is set from a credential until the connection is idle again.
 	exempt atomic.Bool
+	// party is whom the connection's last request counted against, or nil.
+	party  atomic.Pointer[string]
 	closed bool
 }
 
@@ -86,7 +89,7 @@ func guard(server *http.Server, inner net.Listener, memoryLimit int64) *guardedL
 		maxConnections:     connections,
 		maxUnauthenticated: maxUnauthenticated,
 		maxBytes:           maxUnauthenticatedBytes,
-		users:              map[*guardedConn]string{},
+		open:               sets.New[*guardedConn](),
 		unauthenticated:    map[*guardedConn]time.Time{},
 		idle:               map[*guardedConn]time.Time{},
 		held:               map[*guardedConn]int{},
@@ -102,14 +105,18 @@ func unwrap(c net.Conn) *guardedConn {
 }
 
 // Authenticated says that a request has a credential, whose own limits hold from here on.
-func Authenticated(ctx context.Context, user string) {
+func Authenticated(ctx context.Context) {
 	if c, ok := ctx.Value(connKey{}).(*guardedConn); ok && !c.exempt.Swap(true) {
 		c.listener.mu.Lock()
 		defer c.listener.mu.Unlock()
 		c.listener.forget(c)
-		if !c.closed {
-			c.listener.users[c] = user
-		}
+	}
+}
+
+// CountAgainst says whose a request's connection is. A full listener closes a connection of the party with the most.
+func CountAgainst(ctx context.Context, party string) {
+	if c, ok := ctx.Value(connKey{}).(*guardedConn); ok {
+		c.party.Store(&party)
 	}
 }
 
@@ -121,10 +128,10 @@ func (l *guardedListener) Accept() (net.Conn, error) {
 	c := &guardedConn{Conn: inner, listener: l}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.users) >= l.maxConnections || len(l.unauthenticated) >= l.maxUnauthenticated {
+	if len(l.open) >= l.maxConnections || len(l.unauthenticated) >= l.maxUnauthenticated {
 		_ = l.spare().close()
 	}
-	l.users[c] = ""
+	l.open.Insert(c)
 	l.unauthenticated[c] = time.Now()
 	return c, nil
 }
@@ -143,14 +150,20 @@ func (l *guardedListener) spare() *guardedConn {
 	if len(l.idle) > 0 {
 		return oldest(l.idle)
 	}
-	counts := map[string]int{}
-	for _, user := range l.users {
-		counts[user]++
+	// If no connection has a party yet, any will do.
+	most := l.open.UnsortedList()
+	byParty := map[string][]*guardedConn{}
+	for c := range l.open {
+		if party := c.party.Load(); party != nil {
+			byParty[*party] = append(byParty[*party], c)
+		}
 	}
-	counts[""] = 0
-	return slices.MaxFunc(slices.Collect(maps.Keys(l.users)), func(a, b *guardedConn) int {
-		return counts[l.users[a]] - counts[l.users[b]]
-	})
+	if len(byParty) > 0 {
+		most = slices.MaxFunc(slices.Collect(maps.Values(byParty)), func(a, b []*guardedConn) int {
+			return len(a) - len(b)
+		})
+	}
+	return most[0]
 }
 
 func (l *guardedListener) release(c *guardedConn) {
@@ -215,7 +228,7 @@ func (c *guardedConn) Close() error {
 
 func (c *guardedConn) close() error {
 	c.closed = true
-	delete(c.listener.users, c)
+	c.listener.open.Delete(c)
 	delete(c.listener.idle, c)
 	c.listener.forget(c)
 	return c.Conn.Close()

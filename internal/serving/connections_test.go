@@ -14,7 +14,8 @@ import (
 
 type client struct {
 	net.Conn
-	t *testing.T
+	t        *testing.T
+	listener *guardedListener
 }
 
 // guarded starts a server on which the path /login has a login.
@@ -22,7 +23,8 @@ func guarded(t *testing.T, connections, bytes int) (dial func(sent string) clien
 	server := httptest.NewUnstartedServer(nil)
 	server.Config = newHTTPServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/login" {
-			Authenticated(r.Context(), "user "+r.URL.RawQuery)
+			Authenticated(r.Context())
+			CountAgainst(r.Context(), "user "+r.URL.RawQuery)
 			_, _ = io.Copy(io.Discard, r.Body)
 		}
 	}))
@@ -38,7 +40,7 @@ func guarded(t *testing.T, connections, bytes int) (dial func(sent string) clien
 		t.Cleanup(func() { _ = c.Close() })
 		_ = c.SetDeadline(time.Now().Add(10 * time.Second))
 		_, _ = io.WriteString(c, sent)
-		return client{c, t}
+		return client{c, t, listener}
 	}
 }
 
@@ -55,6 +57,16 @@ func (p client) gets(rest string, want int) client {
 	}
 	if code != want {
 		p.t.Fatalf("got %d, not %d", code, want)
+	}
+	return p
+}
+
+// awaitIdle waits until the server counts a connection as idle, which it does some time after it has answered.
+func (p client) awaitIdle() client {
+	for idle := 0; idle == 0; time.Sleep(time.Millisecond) {
+		p.listener.mu.Lock()
+		idle = len(p.listener.idle)
+		p.listener.mu.Unlock()
 	}
 	return p
 }
@@ -97,7 +109,7 @@ func TestAFullListenerMakesRoom(t *testing.T) {
 	upload := func(user string) client {
 		return dial("").gets("POST /login?"+user+" HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n", 100)
 	}
-	idle, older, newer := dial("").gets(login, 200), dial(begun), dial(begun)
+	idle, older, newer := dial("").gets(login, 200).awaitIdle(), dial(begun), dial(begun)
 	var light []client
 	for i := range 11 {
 		light = append(light, upload(fmt.Sprint(i)))

@@ -35,7 +35,7 @@ const (
 	// RemoveFinalizers may update and patch everything. Requests that carry it are dry runs, or patches of the proxy's
 	// own making.
 	RemoveFinalizers Group = ReservedPrefix + "remove-finalizers"
-	// DryRun has no right. It tells the backstop that a dry run is the node guard's own.
+	// DryRun has no right. It tells the admission webhook for nodes that a dry run is the node guard's own.
 	DryRun Group = ReservedPrefix + "trial"
 )
 
@@ -68,7 +68,7 @@ func WithCredentials(ctx context.Context, credentials Credentials) context.Conte
 	return context.WithValue(ctx, credentialsKey{}, credentials)
 }
 
-// CredentialsFrom returns those of the context.
+// CredentialsFrom returns the credentials that WithCredentials put into a context.
 func CredentialsFrom(ctx context.Context) Credentials {
 	credentials, _ := ctx.Value(credentialsKey{}).(Credentials)
 	return credentials

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/tenantgate/tenantgate/internal/codec"
 )
 
 // Request is a request that the proxy composes itself.
@@ -41,8 +43,11 @@ func (c *Client) Do(ctx context.Context, call Request) (*http.Response, error) {
 	return nil, ErrorFrom(response)
 }
 
-// Object is Do for an answer of one object, which it asks for as JSON.
-func (c *Client) Object(ctx context.Context, call Request) (*unstructured.Unstructured, http.Header, error) {
+// Object is Do for a response of one object, which it asks for as JSON. It fails with 413 if the object has more than
+// maxTokens, as codec.CheckSize counts them.
+func (c *Client) Object(
+	ctx context.Context, call Request, maxTokens int,
+) (*unstructured.Unstructured, http.Header, error) {
 	call.Header = http.Header{"Accept": {runtime.ContentTypeJSON}, "Content-Type": call.Header["Content-Type"]}
 	response, err := c.Do(ctx, call)
 	if err != nil {
@@ -50,6 +55,9 @@ func (c *Client) Object(ctx context.Context, call Request) (*unstructured.Unstru
 	}
 	data, err := ReadBody(response)
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := codec.CheckSize(data, maxTokens); err != nil {
 		return nil, nil, err
 	}
 	object := &unstructured.Unstructured{}

@@ -3,7 +3,10 @@ package watch
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
@@ -18,6 +21,10 @@ const (
 	// queueBytes is how much may wait for one subscription. Past that it is dropped, so that it delays nobody.
 	queueBytes = 4 << 20
 )
+
+// errCacheTimedOut ends a cache whose watch of the API server ran until its timeout. Its clients have timeouts of their
+// own, so they subscribe again. After an earlier end they are hung up on, since the API server may be going away.
+var errCacheTimedOut = errors.New("the watch of the API server has timed out")
 
 // cache is one watch of the API server, a ring of its recent events, and the subscriptions that it hands them to.
 // It ends with its last subscription.
@@ -58,6 +65,7 @@ func (c *cache) shared() bool { return c.key != cacheKey{} }
 
 // fill reads the watch of the API server into the cache until it ends.
 func (c *cache) fill(ctx context.Context, client *upstream.Client, request upstream.Request, accept string) {
+	began := time.Now()
 	reply, err := client.Fetch(ctx, request, accept)
 	if err != nil {
 		c.end(err)
@@ -67,7 +75,11 @@ func (c *cache) fill(ctx context.Context, client *upstream.Client, request upstr
 	defer reply.Body.Close()
 	c.encoding = reply.Encoding
 	close(c.ready)
-	c.end(reply.ReadEvents(func(event codec.Event) error { return c.add(&event) }))
+	err = reply.ReadEvents(func(event codec.Event) error { return c.add(&event) })
+	if errors.Is(err, io.EOF) && time.Since(began) >= cacheTimeout {
+		err = errCacheTimedOut
+	}
+	c.end(err)
 }
 
 // add queues an event for the subscriptions that it concerns. It fails once the cache has ended.

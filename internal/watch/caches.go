@@ -4,14 +4,19 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// closingTimeout is the timeout of a closing cache, in seconds. The API server sends a bookmark two seconds before it.
-const closingTimeout = "4"
+// The timeouts of a watch of the API server, which sends a bookmark two seconds before either.
+const (
+	cacheTimeout   = 30 * time.Minute
+	closingTimeout = 4 * time.Second
+)
 
 // caches finds or opens the cache for a subscription.
 //
@@ -39,8 +44,8 @@ type source struct {
 	namespaces []string
 	// shared is false for a request that has selectors, and is made in the caller's name.
 	shared bool
-	// closing asks for a watch that ends within seconds, after a bookmark of the present. A replica that has just
-	// started lets no client resume from an older version.
+	// closing asks for a watch that times out within seconds, so that the API server sends a bookmark of its latest
+	// resourceVersion. The client needs that bookmark, because a newly started replica refuses older versions with 410.
 	closing bool
 	// emptyPath is a collection of the same resource that costs little to list.
 	emptyPath string
@@ -54,9 +59,11 @@ func (s source) watchFrom(version string) upstream.Request {
 	request.Query.Set("watch", "true")
 	request.Query.Set("allowWatchBookmarks", "true")
 	request.Query.Set("resourceVersion", version)
+	timeout := cacheTimeout
 	if s.closing {
-		request.Query.Set("timeoutSeconds", closingTimeout)
+		timeout = closingTimeout
 	}
+	request.Query.Set("timeoutSeconds", strconv.Itoa(int(timeout.Seconds())))
 	return request
 }
 
@@ -143,7 +150,14 @@ func (cs *caches) rejoinOlder(s *subscription, from upstream.Version) *subscript
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	sameKey := cs.shared[s.cache.key]
-	older := slices.Clone(sameKey[:max(0, slices.Index(sameKey, s.cache))])
-	reached := max(1, s.cache.reached())
-	return joinOldest(slices.DeleteFunc(older, func(c *cache) bool { return c.reached() < reached }), from, s.namespaces)
+	position := slices.Index(sameKey, s.cache)
+	if position <= 0 {
+		// The cache is the oldest already, or is not shared.
+		return nil
+	}
+	// A cache that the API server has not answered yet has reached zero, and must not be chosen.
+	needed := max(1, s.cache.reached())
+	isBehind := func(c *cache) bool { return c.reached() < needed }
+	older := slices.DeleteFunc(slices.Clone(sameKey[:position]), isBehind)
+	return joinOldest(older, from, s.namespaces)
 }

@@ -26,10 +26,11 @@ func (w *filteredWatch) deliver(ctx context.Context, event codec.Event) error {
 
 	selected := w.selects(event.Item)
 	held := w.held.has(event.Item)
-	// Across namespaces, even the news that a write took an object out of the client's selector takes a right.
+	// An object that stops matching the client's selector causes a DELETED, which reveals that it was written. So in a
+	// watch across namespaces, the caller must still have access to its namespace.
 	_, isNamespaceScope := w.scope.(decision.NamespaceScope)
 	if selected || held && isNamespaceScope {
-		if shown, err := w.shows(ctx, event.Item); !shown {
+		if shown, err := w.stillVisible(ctx, event.Item); !shown {
 			return cmp.Or(err, errScopeOutdated)
 		}
 	}
@@ -37,7 +38,7 @@ func (w *filteredWatch) deliver(ctx context.Context, event codec.Event) error {
 
 	switch {
 	case !selected && held:
-		return w.sendDeparture(ctx, event.Item)
+		return w.sendDeletedForUnselected(ctx, event.Item)
 	case !selected:
 		return nil
 	case !w.isNewToClient(event.Item):
@@ -64,14 +65,15 @@ func (w *filteredWatch) isNewToClient(item codec.Item) bool {
 	return w.gains.cover(item)
 }
 
-// shows is the last test of an object before it is sent. Deciding may have taken long, or the client may have.
-func (w *filteredWatch) shows(ctx context.Context, item codec.Item) (bool, error) {
+// stillVisible reports whether the caller may see an object right now. It runs just before each object is sent, because
+// a slow decision or a slow client can leave the scope out of date.
+func (w *filteredWatch) stillVisible(ctx context.Context, item codec.Item) (bool, error) {
 	return w.rights.Shows(ctx, item.Namespace, item.Name, item.Labels)
 }
 
 // sendListed sends an object of a list as an ADDED.
 func (w *filteredWatch) sendListed(ctx context.Context, shape codec.Shape, item codec.Item) error {
-	if shown, err := w.shows(ctx, item); !shown {
+	if shown, err := w.stillVisible(ctx, item); !shown {
 		return cmp.Or(err, errScopeChanged(nil))
 	}
 	return w.send(watch.Added, shape, item)
@@ -86,10 +88,10 @@ func (w *filteredWatch) send(eventType watch.EventType, shape codec.Shape, item 
 	return w.writer.send(codec.Event{Type: eventType, Shape: shape, Item: item})
 }
 
-// sendDeparture sends a DELETED for an object that the write at the watch's version took out of the watch. That write
-// may have made the object another tenant's. So like the API server, it sends the object as it was before the write,
-// with the write's resourceVersion.
-func (w *filteredWatch) sendDeparture(ctx context.Context, departed codec.Item) error {
+// sendDeletedForUnselected sends a DELETED for an object that the write at the watch's version took out of the watch.
+// That write may have made the object another tenant's. So like the API server, it sends the object as it was before
+// the write, with the write's resourceVersion.
+func (w *filteredWatch) sendDeletedForUnselected(ctx context.Context, departed codec.Item) error {
 	scope := w.scope
 	if _, isNamespaceScope := scope.(decision.NamespaceScope); isNamespaceScope {
 		scope = decision.NamespaceScope{Namespaces: []string{departed.Namespace}}

@@ -25,12 +25,13 @@
 //
 // The events come from a cache, which is one watch of the API server. Clients of one collection in one format share
 // a cache. A client gets its own if it has a field selector that only the API server can apply, or if what it holds
-// can no longer be listed. See cache.go and caches.go.
+// can no longer be listed. When a cache's watch times out, its clients move to a new cache. See cache.go and caches.go.
 //
 // # Invariants
 //
-//  1. Between two events, the client has been sent exactly filteredWatch.scope at filteredWatch.version. The exception
-//     is an object that it has gained in a later version than that, which arrives with that version's event.
+//  1. Between two events, the client holds exactly the objects in filteredWatch.scope, as they stood at
+//     filteredWatch.version. The exception is a newly gained object that was last written after that version.
+//     The client gets such an object when the watch reaches the event of that write.
 //  2. An object is sent only if the caller's rights showed it less than recheck.Period ago. A DELETED that takes back
 //     a lost object repeats a version that the client was sent before, so it needs no right.
 //  3. No version of an object is sent unless it was current at some time at which the caller had a right to it.

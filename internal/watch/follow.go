@@ -35,7 +35,7 @@ func (w *filteredWatch) follow(ctx context.Context) error {
 		case <-ctx.Done():
 		case <-w.subscription.wake:
 		case <-ticker.C:
-			w.schedule.Expire()
+			w.schedule.MakeDue()
 			// Moving to an older cache lets the one that was opened for a late client close.
 			if older := w.caches.rejoinOlder(w.subscription, w.version); older != nil {
 				w.setSubscription(older)
@@ -68,10 +68,10 @@ func (w *filteredWatch) deliverWaiting(ctx context.Context) error {
 			err = w.deliver(ctx, *event)
 			if errors.Is(err, errScopeOutdated) {
 				// The version has not moved, so the event is read again, under the next decision.
-				w.schedule.Expire()
+				w.schedule.MakeDue()
 				err = w.subscribe(ctx)
 			}
-		case errors.Is(err, errBehind) || w.subscription.failedForAnother(err):
+		case errors.Is(err, errBehind) || errors.Is(err, errCacheTimedOut) || w.subscription.failedForAnother(err):
 			err = w.subscribe(ctx)
 		case err == nil:
 			w.version = max(w.version, reached)

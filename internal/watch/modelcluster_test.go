@@ -193,6 +193,8 @@ type modelEvent struct {
 func (c *modelCluster) watch(ctx context.Context, query modelQuery, version int) io.ReadCloser {
 	reader, writer := io.Pipe()
 	hangUp := c.hangUp
+	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
+	timeout := time.After(time.Duration(seconds) * time.Second)
 	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
 	go func() {
 		defer writer.Close()
@@ -209,6 +211,8 @@ func (c *modelCluster) watch(ctx context.Context, query modelQuery, version int)
 			}
 			select {
 			case <-written:
+			case <-timeout:
+				return
 			case <-hangUp:
 				return
 			case <-ctx.Done():

@@ -62,7 +62,7 @@ func (w *filteredWatch) followOpaque(ctx context.Context) error {
 		case event := <-events:
 			err = w.deliverOpaque(ctx, event)
 		case <-ticker.C:
-			w.schedule.Expire()
+			w.schedule.MakeDue()
 			err = w.recheck(ctx)
 		case err = <-ended:
 		case <-w.config.Draining:
@@ -90,7 +90,7 @@ func (w *filteredWatch) deliverOpaque(ctx context.Context, event codec.Event) er
 	if event.Type == watch.Bookmark {
 		return w.sendBookmark(event.Shape, plainBookmark)
 	}
-	if shown, err := w.shows(ctx, event.Item); !shown {
+	if shown, err := w.stillVisible(ctx, event.Item); !shown {
 		return cmp.Or(err, errScopeChanged(nil))
 	}
 	return w.send(event.Type, event.Shape, event.Item)

@@ -17,13 +17,13 @@ import (
 
 // errScopeChanged is the 410 for a client that cannot be brought to its new scope. The cause is for the log.
 func errScopeChanged(cause error) error {
-	return errors.Join(apierrors.NewResourceExpired("what you may see of this kind has changed. List again"), cause)
+	return errors.Join(apierrors.NewResourceExpired("what you may see of this resource has changed. List again"), cause)
 }
 
 // recheck authenticates and decides again if that is due, and brings the client to the scope that results.
 // That takes time, in which another check may become due.
 func (w *filteredWatch) recheck(ctx context.Context) error {
-	for w.schedule.Take() {
+	for w.schedule.StartCheckIfDue() {
 		if w.config.Store.Restores() != w.restores {
 			return history.ErrRestored()
 		}
@@ -45,7 +45,7 @@ func (w *filteredWatch) recheck(ctx context.Context) error {
 			return errScopeChanged(nil)
 		case withdrawn:
 			// The next list will be refused, so an informer would keep whatever we do not take back now.
-			_, err := w.takeBack(ctx, emptied(w.scope))
+			_, err := w.sendDeletedForLost(ctx, emptied(w.scope))
 			return errScopeChanged(err)
 		}
 	}
@@ -94,7 +94,7 @@ func compare(began decision.Action, current decision.Scope, decided decision.Dec
 // rescope takes back what is lost as it stood at the client's version, sends what is gained as it stands now, and then
 // follows the new scope from the client's version. So the client misses nothing, and gets nothing it had no right to.
 func (w *filteredWatch) rescope(ctx context.Context, next decision.Scope) error {
-	lostShape, err := w.takeBack(ctx, next)
+	lostShape, err := w.sendDeletedForLost(ctx, next)
 	if err != nil {
 		return err
 	}
@@ -107,16 +107,17 @@ func (w *filteredWatch) rescope(ctx context.Context, next decision.Scope) error 
 	if shape.Kind == "" {
 		shape = lostShape
 	}
-	// Those events carried their objects' own, older resourceVersions. A bookmark puts the client back where it was.
+	// The DELETED and ADDED events above carried their objects' own, older resourceVersions. A bookmark restores the
+	// client's position. A client that takes no bookmarks may get a 410 if it resumes before its next event.
 	if err := w.sendBookmark(shape, plainBookmark); err != nil {
 		return err
 	}
 	return w.subscribe(ctx)
 }
 
-// takeBack sends a DELETED for each object that the client holds and the next scope lacks. It returns the shape of
-// the list that it read, if it read one.
-func (w *filteredWatch) takeBack(ctx context.Context, next decision.Scope) (codec.Shape, error) {
+// sendDeletedForLost sends a DELETED for each object that the client holds and the next scope lacks. It returns the
+// shape of the list that it read, if it read one.
+func (w *filteredWatch) sendDeletedForLost(ctx context.Context, next decision.Scope) (codec.Shape, error) {
 	if w.opaqueVersion != "" {
 		return codec.Shape{}, errors.New("what the client holds cannot be listed at a version that is no number")
 	}
@@ -141,7 +142,8 @@ func (w *filteredWatch) takeBack(ctx context.Context, next decision.Scope) (code
 	return listed.Head.Shape, err
 }
 
-// sendGained sends an ADDED for each object that the scope has and an earlier scope lacked, and records the gain.
+// sendGained lists the objects that the scope has and an earlier scope lacked, and records the gain. It sends an ADDED
+// for each that was last written at or before the watch's version. Newer objects arrive later, with their own events.
 // It returns the shape of the list that it read, if it read one.
 func (w *filteredWatch) sendGained(ctx context.Context, before decision.Scope) (codec.Shape, error) {
 	candidates, mayHaveAny := difference(w.scope, before)

@@ -38,7 +38,7 @@ type Server struct {
 	caches *caches
 }
 
-// NewServer does no I/O.
+// NewServer returns a Server that has no watch of the API server open yet.
 func NewServer(config Config) *Server {
 	return &Server{config: config, caches: newCaches(config.Client)}
 }

@@ -43,7 +43,7 @@ func (w *filteredWatch) startWithList(ctx context.Context) error {
 	if upstream.IsOpaque(listed.Head.ResourceVersion) {
 		w.opaqueVersion = listed.Head.ResourceVersion
 	} else if w.version == 0 {
-		return upstream.BadGateway(errors.New("the kind has no resource versions to watch from"))
+		return upstream.BadGateway(errors.New("the resource has no resourceVersions to watch from"))
 	}
 	if ptr.Deref(options.SendInitialEvents, false) {
 		return w.sendBookmark(listed.Head.Shape, endsInitialEvents)
@@ -83,16 +83,18 @@ func (w *filteredWatch) startWithoutChangedNamespaces(ctx context.Context, posit
 		return false
 	}
 	changed := decision.NamespaceScope{
-		Namespaces: slices.DeleteFunc(slices.Clone(scope.Seen), func(namespace string) bool {
+		Namespaces: slices.DeleteFunc(slices.Clone(scope.Visible), func(namespace string) bool {
 			return position.IsAfter(w.initial.Access.RBACChanged(namespace))
 		}),
 	}
-	// Where the right has gone, the client may hold objects, and we may not look.
+	// The client may still hold objects of a namespace in which it lost access, and the proxy may not list those for
+	// it.
 	lost := changed.Without(scope)
 	if len(changed.Namespaces) > decision.ManyNamespaces || len(lost.Namespaces) > 0 {
 		return false
 	}
-	// Whether a former tenant had objects that match the client's selectors is not the client's to know.
+	// A namespace that was another tenant's at that version is refused here. Otherwise the outcome of IsEmpty would
+	// tell the client whether that tenant had objects that match the client's selectors.
 	if w.config.History.AdmitNamespaces(ctx, w.initial, changed.Namespaces, w.version) != nil {
 		return false
 	}
@@ -103,8 +105,9 @@ func (w *filteredWatch) startWithoutChangedNamespaces(ctx context.Context, posit
 	return true
 }
 
-// chooseSource chooses between a shared cache and a watch of the API server for this client alone. It starts to track
-// what the client holds if we, and not the API server, will select by labels. No write changes a namespace or a name.
+// chooseSource chooses between a shared cache and a watch of the API server for this client alone. If the proxy will
+// select by labels, it also starts to track which objects the client holds, since a write can move an object into or
+// out of the selection. Selecting by namespace or name needs no tracking, because those never change.
 func (w *filteredWatch) chooseSource(shared bool) {
 	w.shared = shared
 	_, isNamespaceScope := w.scope.(decision.NamespaceScope)

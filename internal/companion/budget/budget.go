@@ -34,7 +34,7 @@ type Budgets struct {
 	ledgers *lru.Cache
 }
 
-// New does no I/O. The ledgers are kept in the companion's own namespace.
+// New returns Budgets whose ledgers are kept in the companion's own namespace. It does not contact the cluster yet.
 func New(client kubernetes.Interface, ownNamespace string) *Budgets {
 	newInformer := func() cache.SharedIndexInformer {
 		onlyBudgets := func(options *metav1.ListOptions) { options.LabelSelector = apis.BudgetLabel }

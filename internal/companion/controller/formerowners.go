@@ -22,7 +22,7 @@ import (
 // An owner can have written a RoleBinding for themselves. So a namespace's record keeps a former owner until the
 // bindings there have been looked at, and that work is taken up again after a failure or a change of leader.
 
-// formerOwners returns those whom a namespace records as owners, and who are so no longer.
+// formerOwners returns the subjects that a namespace records as owners, and that own its tenant no longer.
 func formerOwners(namespace *corev1.Namespace, tenant *tenancy.Tenant) sets.Set[string] {
 	last := tenancy.AttachmentOf(namespace)
 	if last == nil {
@@ -157,8 +157,8 @@ func (r *namespaceReconciler) removeFromSetting(
 	if err != nil {
 		return err
 	}
-	if err := unstructured.SetNestedSlice(setting.Object, without(entries, subjectsOfSetting(setting), removed), "spec",
-		"subjects"); err != nil {
+	kept := without(entries, subjectsOfSetting(setting), removed)
+	if err := unstructured.SetNestedSlice(setting.Object, kept, "spec", "subjects"); err != nil {
 		return err
 	}
 	_, err = r.live.Clients.Dynamic.Resource(apis.ProxySettings).Namespace(setting.GetNamespace()).Update(ctx, setting,

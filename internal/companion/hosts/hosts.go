@@ -98,7 +98,7 @@ func indexers() cache.Indexers {
 	}
 }
 
-// New does no I/O.
+// New returns Hosts whose cache of Ingresses is not running yet.
 func New(client kubernetes.Interface) *Hosts {
 	newInformer := func() cache.SharedIndexInformer {
 		ingresses := networkinginformers.NewIngressInformer(client, metav1.NamespaceAll, 0, indexers())

@@ -16,7 +16,7 @@ import (
 	"github.com/tenantgate/tenantgate/tenancy"
 )
 
-// node is the backstop: the proxy's node guard, for writes that went around the proxy.
+// node applies the proxy's node guard in admission, as a backstop for writes that went around the proxy.
 func (s *server) node(ctx context.Context, r *review) error {
 	carries := func(group upstream.Group) bool { return slices.Contains(r.UserInfo.Groups, string(group)) }
 	if carries(upstream.DryRun) && r.dryRun() {

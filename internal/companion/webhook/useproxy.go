@@ -27,7 +27,7 @@ type PodsProxy struct {
 	Accounts *informer.Cache
 }
 
-// NewPodsProxy does no I/O.
+// NewPodsProxy returns a PodsProxy for the proxy's address. Its cache of ServiceAccounts is not running yet.
 func NewPodsProxy(client kubernetes.Interface, address string) (*PodsProxy, error) {
 	newInformer := func() cache.SharedIndexInformer {
 		labelled := func(options *metav1.ListOptions) { options.LabelSelector = apis.UseProxyLabel + "=true" }

@@ -15,6 +15,7 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,6 +26,7 @@ import (
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/tenantgate/tenantgate/internal/authz"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/companion/budget"
 	"github.com/tenantgate/tenantgate/internal/companion/hosts"
 	"github.com/tenantgate/tenantgate/internal/guard"
@@ -35,6 +37,10 @@ import (
 
 // maxReviewBytes holds two objects of the API server's largest size, and the rest of a review.
 const maxReviewBytes = 7 << 20
+
+// largeReviewTokens is the size of a review's objects, as codec.CountTokens counts it, past which reviews are worked on
+// one at a time. Decoding takes many times an object's size. An ordinary review never waits.
+const largeReviewTokens = 10_000
 
 // Config is what the handler is made of.
 type Config struct {
@@ -83,14 +89,16 @@ type hook func(context.Context, *review) error
 
 type server struct {
 	Config
-	reviews *prometheus.CounterVec
+	reviews      *prometheus.CounterVec
+	largeReviews *semaphore.Weighted
 }
 
 // NewHandler serves the paths that the chart's webhook configurations name.
 func NewHandler(config Config) http.Handler {
-	s := &server{Config: config, reviews: promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
+	s := &server{Config: config, largeReviews: semaphore.NewWeighted(1)}
+	s.reviews = promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenantgate_admission_reviews_total", Help: "Admission reviews answered.",
-	}, []string{"hook", "decision"})}
+	}, []string{"hook", "decision"})
 	router := mux.NewRouter()
 	hooks := map[string]hook{
 		"nodes":             s.node,
@@ -137,11 +145,7 @@ func (s *server) serve(name string, validate hook) http.HandlerFunc {
 		if r.Name == probe.Name && r.dryRun() {
 			r.warnings = append(r.warnings, probe.Answer(name))
 		}
-		snapshot, err := s.Store.Snapshot()
-		if err == nil {
-			r.caller = snapshot.UserAccess(upstream.UserFrom(r.UserInfo))
-			err = validate(request.Context(), r)
-		}
+		err := s.run(request.Context(), validate, r)
 		response := &admissionv1.AdmissionResponse{UID: r.UID, Allowed: err == nil, Warnings: r.warnings}
 		decision := "allow"
 		refusal, ok := errors.AsType[*apierrors.StatusError](err)
@@ -172,6 +176,28 @@ func (s *server) serve(name string, validate hook) http.HandlerFunc {
 		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
 		_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: envelope.TypeMeta, Response: response})
 	}
+}
+
+// run looks up the caller, and calls a hook. A large review first waits for its turn.
+func (s *server) run(ctx context.Context, validate hook, r *review) error {
+	oldTokens, _ := codec.CountTokens(r.OldObject.Raw)
+	nextTokens, _ := codec.CountTokens(r.Object.Raw)
+	// Only growth is limited, so that a tenant cannot make an object too large for an administrator to change or delete.
+	if nextTokens-oldTokens > codec.MaxTokens {
+		return codec.CheckSize(r.Object.Raw, codec.MaxTokens)
+	}
+	if oldTokens+nextTokens > largeReviewTokens {
+		if err := s.largeReviews.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer s.largeReviews.Release(1)
+	}
+	snapshot, err := s.Store.Snapshot()
+	if err != nil {
+		return err
+	}
+	r.caller = snapshot.UserAccess(upstream.UserFrom(r.UserInfo))
+	return validate(ctx, r)
 }
 
 // objects decodes the old and the new object. One that the operation does not have is nil.

@@ -1,0 +1,56 @@
+package codec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// A document that is decoded whole takes up to a few hundred bytes of memory for each key, value and bracket in it, and
+// the memory guard cannot interrupt the decoding. So a body of 3 MiB that a tenant has filled with tiny objects could
+// take all the memory of a server. Whatever a tenant can write passes CheckSize before it is decoded.
+
+// MaxTokens is the size of the largest document that is decoded whole. It holds a CRD of the largest size that etcd
+// stores.
+const MaxTokens = 200_000
+
+// CheckSize fails with 413 if a document has more than a number of tokens. It also refuses YAML that may have aliases,
+// since those make a document far larger than it looks.
+func CheckSize(document []byte, maxTokens int) error {
+	tokens, isJSON := CountTokens(document)
+	isYAML := !isJSON && !bytes.HasPrefix(document, []byte(protobufMagic))
+	switch {
+	case isJSON && tokens > maxTokens:
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+			"the object has %d keys, values and brackets as JSON, and tenantgate reads at most %d. Make it smaller, or ask an administrator",
+			tokens, maxTokens))
+	case tokens > maxTokens:
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+			"the body has over %d bytes, and is not JSON. Send it as JSON", maxTokens*bytesPerToken))
+	case isYAML && bytes.ContainsRune(document, '&') && bytes.ContainsRune(document, '*'):
+		return apierrors.NewRequestEntityTooLargeError(
+			"the body has both & and *, so it may have YAML aliases of any size. Send it as JSON")
+	}
+	return nil
+}
+
+// bytesPerToken is the least that a value takes in YAML or protobuf.
+const bytesPerToken = 2
+
+// CountTokens counts the keys, values and brackets in JSON. For any other document it returns an upper bound.
+func CountTokens(document []byte) (tokens int, isJSON bool) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(document), lenient...)
+	for ; ; tokens++ {
+		_, err := decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return tokens, true
+		}
+		if err != nil {
+			return len(document) / bytesPerToken, false
+		}
+	}
+}
