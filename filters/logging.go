@@ -146,12 +146,5 @@ func tenantsOf(who *tenancy.UserAccess) string {
 	if who == nil {
 		return ""
 	}
-	var names []string
-	for _, tenant := range who.Owned {
-		names = append(names, tenant.Name)
-	}
-	if tenant := who.AccountTenant(); tenant != nil && !who.Owns(tenant) {
-		names = append(names, tenant.Name)
-	}
-	return strings.Join(names, ",")
+	return strings.Join(who.TenantNames(), ",")
 }

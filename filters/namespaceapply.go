@@ -22,10 +22,6 @@ import (
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
 
-// maxNamespaceTokens limits a namespace that the proxy decodes, as codec.CheckSize counts them. It leaves room for
-// about a thousand labels and annotations, with their managedFields.
-const maxNamespaceTokens = 10_000
-
 // appliesNewNamespace reports whether a request applies a namespace that does not exist, as Helm 4 does.
 // Beside Capsule, owners may patch every namespace, so the apply needs no help there.
 func appliesNewNamespace(r *http.Request) bool {
@@ -85,7 +81,7 @@ func (n newNamespaces) createInPlaceOf(r *http.Request) (upstream.Request, error
 	if err != nil {
 		return upstream.Request{}, err
 	}
-	if err := codec.CheckSize(body, maxNamespaceTokens); err != nil {
+	if err := codec.CheckSize(body, codec.MaxTokensInParallel); err != nil {
 		return upstream.Request{}, err
 	}
 	release, err := n.decoding.Acquire(r.Context(), queueOf(decisionOf(r).Access))
@@ -129,7 +125,7 @@ func (n newNamespaces) markAsApplied(ctx context.Context, name, manager string) 
 			Header: http.Header{"Content-Type": {string(types.JSONPatchType)}},
 			Body:   []byte("[]"),
 		}
-		live, _, err := n.client.Object(ctx, patch, maxNamespaceTokens)
+		live, _, err := n.client.Object(ctx, patch, codec.MaxTokensInParallel)
 		if err != nil {
 			return err
 		}
@@ -141,7 +137,7 @@ func (n newNamespaces) markAsApplied(ctx context.Context, name, manager string) 
 		if patch.Body == nil {
 			return err
 		}
-		_, _, err = n.client.Object(ctx, patch, maxNamespaceTokens)
+		_, _, err = n.client.Object(ctx, patch, codec.MaxTokensInParallel)
 		return err
 	})
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/tenantgate/tenantgate/internal/apis"
 	"github.com/tenantgate/tenantgate/internal/authz"
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/guard"
 	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/upstream"
@@ -87,7 +88,9 @@ func (n newNamespaces) await(
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	namespace = &corev1.Namespace{}
-	_ = runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, namespace)
+	if codec.CheckSize(body, codec.MaxTokensInParallel) == nil {
+		_ = runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, namespace)
+	}
 	tenant := caller.Snapshot.Tenant(namespace.Labels[apis.TenantLabel])
 	if tenant == nil {
 		return namespace, false, nil

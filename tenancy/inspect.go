@@ -46,7 +46,7 @@ func Load(ctx context.Context, client clients.Set, options Options) (*Snapshot, 
 	return s, nil
 }
 
-// settingsPerPage is small, since a page is decoded whole and a stored ProxySetting can take 24 MiB that way.
+// settingsPerPage is small, since a page is decoded whole, which takes many times a ProxySetting's size.
 const settingsPerPage = 10
 
 // load reads one resource, a page at a time.

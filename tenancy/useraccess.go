@@ -75,6 +75,17 @@ func (access *UserAccess) AccountTenant() *Tenant {
 	return nil
 }
 
+// TenantNames returns the names of the tenants that the user owns, or in which they are a service account.
+func (access *UserAccess) TenantNames() (names []string) {
+	for _, tenant := range access.Owned {
+		names = append(names, tenant.Name)
+	}
+	if tenant := access.AccountTenant(); tenant != nil && !access.Owns(tenant) {
+		names = append(names, tenant.Name)
+	}
+	return names
+}
+
 // IsTenantUser reports whether the user owns a tenant, is a service account in a tenant's namespace, or is among the
 // configuration's users. It may be true of an administrator, whom only a SubjectAccessReview can tell apart.
 func (access *UserAccess) IsTenantUser() bool {

@@ -12,11 +12,15 @@ import (
 
 // A document that is decoded whole takes up to a few hundred bytes of memory for each key, value and bracket in it, and
 // the memory guard cannot interrupt the decoding. So a body of 3 MiB that a tenant has filled with tiny objects could
-// take all the memory of a server. Whatever a tenant can write passes CheckSize before it is decoded.
+// take all the memory of a server. Code that decodes what a tenant wrote calls CheckSize first.
 
-// MaxTokens is the size of the largest document that is decoded whole. It holds a CRD of the largest size that etcd
-// stores.
-const MaxTokens = 200_000
+const (
+	// MaxTokens is the limit where a tenant's documents are decoded one at a time. It holds a CRD of the largest size
+	// that etcd stores.
+	MaxTokens = 200_000
+	// MaxTokensInParallel is the limit where several are held at a time. A large node has about a tenth as many.
+	MaxTokensInParallel = 50_000
+)
 
 // CheckSize fails with 413 if a document has more than a number of tokens. It also refuses YAML that may have aliases,
 // since those make a document far larger than it looks.
@@ -44,13 +48,19 @@ const bytesPerToken = 2
 // CountTokens counts the keys, values and brackets in JSON. For any other document it returns an upper bound.
 func CountTokens(document []byte) (tokens int, isJSON bool) {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(document), lenient...)
-	for ; ; tokens++ {
-		_, err := decoder.ReadToken()
-		if errors.Is(err, io.EOF) {
+	for {
+		if _, err := decoder.ReadToken(); err != nil {
+			break
+		}
+		tokens++
+		if decoder.StackDepth() > 0 {
+			continue
+		}
+		// JSON is one value. Several values in a row can mean something else to a parser of YAML.
+		if _, err := decoder.ReadToken(); errors.Is(err, io.EOF) {
 			return tokens, true
 		}
-		if err != nil {
-			return len(document) / bytesPerToken, false
-		}
+		break
 	}
+	return len(document) / bytesPerToken, false
 }

@@ -17,6 +17,8 @@ func TestCheckSize(t *testing.T) {
 		{"YAML at the limit", "a: " + strings.Repeat("b", 37), ""},
 		{"YAML past it", "a: " + strings.Repeat("b", 39), "over 40 bytes"},
 		{"JSON that is cut short", `["` + strings.Repeat("b", 40) + `",`, "over 40 bytes"},
+		{"two JSON values that are YAML", `0 "k: [` + strings.Repeat("{a},", 10) + `] #"`, "over 40 bytes"},
+		{"JSON that ends with a newline", `"` + strings.Repeat("b", 40) + "\"\n", ""},
 		{"an alias", "a: &x [1]\nb: *x", "aliases"},
 		{"an alias after JSON", `{"a":[1,&x [1],*x]}`, "aliases"},
 		{"YAML with a wildcard", `a: "*"`, ""},

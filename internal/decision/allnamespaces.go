@@ -29,7 +29,7 @@ func (d Decider) acrossNamespaces(
 	} else {
 		scope.Namespaces, err = d.allowedNamespaces(ctx, who, r, visible, earlier)
 	}
-	// The watch of an owner who had no namespace stays open while their first namespace waits for its RoleBindings.
+	// A watch that shows nothing stays open, since an owner's first namespace gets its RoleBindings a moment late.
 	earlierScope, wasAcross := earlier.Scope.(NamespaceScope)
 	staysEmpty := wasAcross && len(earlierScope.Namespaces) == 0
 	if len(scope.Namespaces) == 0 && len(visible) > 0 && !staysEmpty {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
+	"github.com/tenantgate/tenantgate/internal/codec"
 	"github.com/tenantgate/tenantgate/internal/decision"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 )
@@ -39,7 +40,7 @@ func (a *attempt) read(ctx context.Context) (*unstructured.Unstructured, error) 
 	object, _, err := a.client.Object(ctx, upstream.Request{
 		Path:  upstream.Path(a.decided.GroupVersionResource, a.decided.Namespace, a.decided.Name),
 		Grant: upstream.ReaderOf(a.decided.GroupResource()),
-	}, maxTokens)
+	}, codec.MaxTokensInParallel)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -52,7 +53,7 @@ func (a *attempt) dryRun(ctx context.Context, request upstream.Request) (*unstru
 	request.Grant = slices.Concat(a.grant, request.Grant)
 	request.Query = cloneQuery(request.Query)
 	request.Query.Set("dryRun", metav1.DryRunAll)
-	result, header, failure := a.client.Object(ctx, request, maxTokens)
+	result, header, failure := a.client.Object(ctx, request, codec.MaxTokensInParallel)
 	if err := a.confirmAccess(ctx, failure); err != nil {
 		return nil, err
 	}

@@ -44,6 +44,9 @@ func (n *nodeWrite) run(ctx context.Context) (*http.Response, error) {
 		n.grant = []upstream.Group{upstream.UpdateNodes}
 	case !n.decided.Restricted:
 		// This caller is no tenant user, so outside their grant it is for RBAC to decide.
+		if err := n.confirmAccess(ctx, nil); err != nil {
+			return nil, err
+		}
 		return n.client.Do(ctx, n.request)
 	}
 	if verb == "delete" {

@@ -17,7 +17,7 @@ import (
 
 // delete deletes the node, if it is the caller's alone and runs no pods of others.
 func (n *nodeWrite) delete(ctx context.Context) (*http.Response, error) {
-	if err := codec.CheckSize(n.request.Body, maxTokens); err != nil {
+	if err := codec.CheckSize(n.request.Body, codec.MaxTokensInParallel); err != nil {
 		return nil, err
 	}
 	options, err := n.deleteOptions()
@@ -74,6 +74,9 @@ func (n *nodeWrite) listPods(ctx context.Context, options metav1.ListOptions) (r
 	}
 	body, err := upstream.ReadBody(response)
 	if err != nil {
+		return nil, err
+	}
+	if err := codec.CheckSize(body, codec.MaxTokens); err != nil {
 		return nil, err
 	}
 	pods := &metav1.PartialObjectMetadataList{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -30,6 +31,9 @@ import (
 
 // maxCopies limits the copy operations of a JSON patch that we apply ourselves, since each can double the node.
 const maxCopies = 2
+
+// maxPatchBytes limits a patch that we apply ourselves, since that takes memory by the square of its nesting.
+const maxPatchBytes = 16 << 10
 
 func deniedByWebhook(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
@@ -61,8 +65,11 @@ func (n *nodeWrite) stripByPrediction(patchType types.PatchType) bool {
 
 // predict returns the JSON of the node that the request would leave.
 func (n *nodeWrite) predict(patchType types.PatchType) ([]byte, error) {
-	if err := codec.CheckSize(n.request.Body, maxTokens); err != nil {
+	if err := codec.CheckSize(n.request.Body, codec.MaxTokensInParallel); err != nil {
 		return nil, err
+	}
+	if n.request.Method == http.MethodPatch && len(n.request.Body) > maxPatchBytes {
+		return nil, errors.ErrUnsupported
 	}
 	base := n.old
 	if patchType == types.ApplyYAMLPatchType {

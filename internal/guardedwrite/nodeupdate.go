@@ -141,7 +141,7 @@ func (n *nodeWrite) apply(ctx context.Context, first guard.Verdict) (*http.Respo
 func (n *nodeWrite) strippedApply(verdict guard.Verdict) (upstream.Request, error) {
 	configuration := &unstructured.Unstructured{}
 	request := n.request
-	if err := codec.CheckSize(request.Body, maxTokens); err != nil {
+	if err := codec.CheckSize(request.Body, codec.MaxTokensInParallel); err != nil {
 		return request, err
 	}
 	data, err := yaml.YAMLToJSON(request.Body)

@@ -15,10 +15,6 @@ import (
 // maxAttempts is how often a write is validated before we give up on an object that keeps changing.
 const maxAttempts = 8
 
-// maxTokens limits each object and patch that a write decodes, as codec.CheckSize counts them. It is low because a write
-// holds several objects while it waits for the API server. A large node has about a tenth as many.
-const maxTokens = 50_000
-
 // errChanged says that an object is no longer the one against which a write was validated.
 var errChanged = errors.New("the object kept changing while the write was being validated; please try again")
 

@@ -52,18 +52,14 @@ type source struct {
 }
 
 // watchFrom returns the request for the events after a resourceVersion.
-func (s source) watchFrom(version string) upstream.Request {
+func (s source) watchFrom(version string, timeout time.Duration) upstream.Request {
 	request := s.request
 	request.Watch = true
 	request.Query = maps.Clone(request.Query)
 	request.Query.Set("watch", "true")
 	request.Query.Set("allowWatchBookmarks", "true")
 	request.Query.Set("resourceVersion", version)
-	timeout := cacheTimeout
-	if s.closing {
-		timeout = closingTimeout
-	}
-	request.Query.Set("timeoutSeconds", strconv.Itoa(int(timeout.Seconds())))
+	request.Query.Set("timeoutSeconds", strconv.FormatInt(int64(timeout.Seconds()), 10))
 	return request
 }
 
@@ -116,11 +112,13 @@ func (cs *caches) joinOrOpen(ctx context.Context, events source, from upstream.V
 	cs.open.Add(1)
 	go func() {
 		defer cs.forget(c)
+		timeout := cacheTimeout
 		if events.closing {
+			timeout = closingTimeout
 			// This brings the API server's own cache, and so its bookmark, up to the present.
 			_, _ = cs.client.LatestVersion(ctx, events.emptyPath)
 		}
-		c.fill(ctx, cs.client, events.watchFrom(from.String()), events.accept)
+		c.fill(ctx, cs.client, events.watchFrom(from.String(), timeout), events.accept)
 	}()
 	return s
 }

@@ -31,7 +31,7 @@ func (w *filteredWatch) followOpaque(ctx context.Context) error {
 	defer cancel()
 	w.shared = false
 	source := w.source()
-	reply, err := w.config.Client.Fetch(ctx, source.watchFrom(w.opaqueVersion), source.accept)
+	reply, err := w.config.Client.Fetch(ctx, source.watchFrom(w.opaqueVersion, timeoutOf(w.query)), source.accept)
 	if err != nil {
 		return err
 	}

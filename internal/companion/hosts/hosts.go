@@ -59,11 +59,12 @@ func routesOf(ingress *networkingv1.Ingress) *routes {
 	found.Name = ingress.Name
 	found.ResourceVersion = ingress.ResourceVersion
 	for _, rule := range ingress.Spec.Rules {
-		paths := found.pathsByHost[rule.Host].Clone()
-		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
-			paths.Insert(cow.Hash(path.Path))
+		if found.pathsByHost[rule.Host] == nil {
+			found.pathsByHost[rule.Host] = sets.New[uint64]()
 		}
-		found.pathsByHost[rule.Host] = paths
+		for _, path := range ptr.Deref(rule.HTTP, networkingv1.HTTPIngressRuleValue{}).Paths {
+			found.pathsByHost[rule.Host].Insert(cow.Hash(path.Path))
+		}
 	}
 	for _, tls := range ingress.Spec.TLS {
 		for _, host := range tls.Hosts {

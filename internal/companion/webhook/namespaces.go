@@ -41,6 +41,11 @@ func (s *server) namespace(ctx context.Context, r *review) error {
 	if err != nil || tenant.Spec.NamespaceOptions.Quota == nil {
 		return err
 	}
+	release, err := s.counting.Acquire(ctx, tenant.Name)
+	if err != nil {
+		return err
+	}
+	defer release()
 	// This count misses the creates that run beside this one. The controller gives no rights in those that do not fit.
 	counted, waiting, err := s.Live.Count(ctx, tenant.Name)
 	if err != nil {

@@ -25,8 +25,8 @@ type workload struct {
 // gets the pool too, since it would otherwise leave a pod pending for every other node. A value that contradicts the
 // pool stays, for the chart's policy to refuse.
 func (s *server) pods(ctx context.Context, r *review) error {
-	_, object, err := objects[workload](r)
-	if err != nil || object == nil {
+	object, err := objectToMutate[workload](r)
+	if err != nil {
 		return err
 	}
 	pool, err := s.poolOf(ctx, r)

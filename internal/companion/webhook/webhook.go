@@ -15,7 +15,6 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"golang.org/x/sync/semaphore"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +29,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/companion/budget"
 	"github.com/tenantgate/tenantgate/internal/companion/hosts"
 	"github.com/tenantgate/tenantgate/internal/guard"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/probe"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/tenancy"
@@ -37,10 +37,6 @@ import (
 
 // maxReviewBytes holds two objects of the API server's largest size, and the rest of a review.
 const maxReviewBytes = 7 << 20
-
-// largeReviewTokens is the size of a review's objects, as codec.CountTokens counts it, past which reviews are worked on
-// one at a time. Decoding takes many times an object's size. An ordinary review never waits.
-const largeReviewTokens = 10_000
 
 // Config is what the handler is made of.
 type Config struct {
@@ -89,13 +85,14 @@ type hook func(context.Context, *review) error
 
 type server struct {
 	Config
-	reviews      *prometheus.CounterVec
-	largeReviews *semaphore.Weighted
+	reviews *prometheus.CounterVec
+	// counting lets few reviews list the same tenant's namespaces at a time.
+	counting *keyed.Semaphore
 }
 
 // NewHandler serves the paths that the chart's webhook configurations name.
 func NewHandler(config Config) http.Handler {
-	s := &server{Config: config, largeReviews: semaphore.NewWeighted(1)}
+	s := &server{Config: config, counting: &keyed.Semaphore{Size: 2}}
 	s.reviews = promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenantgate_admission_reviews_total", Help: "Admission reviews answered.",
 	}, []string{"hook", "decision"})
@@ -116,7 +113,12 @@ func NewHandler(config Config) http.Handler {
 		"volumes":           s.volume,
 		"claims":            s.claim,
 	}
+	turns := newTurns()
 	for name, validate := range hooks {
+		// The API server's few quota workers serve all tenants, so a charge to a budget must not wait behind a tenant.
+		if name != "budget" {
+			validate = turns.limit(validate)
+		}
 		if !config.Standalone && name != "nodes" && name != "limits" {
 			// These are called while a release that goes standalone replaces this pod. Until then, Capsule decides.
 			validate = func(_ context.Context, r *review) error {
@@ -145,7 +147,11 @@ func (s *server) serve(name string, validate hook) http.HandlerFunc {
 		if r.Name == probe.Name && r.dryRun() {
 			r.warnings = append(r.warnings, probe.Answer(name))
 		}
-		err := s.run(request.Context(), validate, r)
+		snapshot, err := s.Store.Snapshot()
+		if err == nil {
+			r.caller = snapshot.UserAccess(upstream.UserFrom(r.UserInfo))
+			err = validate(request.Context(), r)
+		}
 		response := &admissionv1.AdmissionResponse{UID: r.UID, Allowed: err == nil, Warnings: r.warnings}
 		decision := "allow"
 		refusal, ok := errors.AsType[*apierrors.StatusError](err)
@@ -178,41 +184,31 @@ func (s *server) serve(name string, validate hook) http.HandlerFunc {
 	}
 }
 
-// run looks up the caller, and calls a hook. A large review first waits for its turn.
-func (s *server) run(ctx context.Context, validate hook, r *review) error {
-	oldTokens, _ := codec.CountTokens(r.OldObject.Raw)
-	nextTokens, _ := codec.CountTokens(r.Object.Raw)
-	// Only growth is limited, so that a tenant cannot make an object too large for an administrator to change or delete.
-	if nextTokens-oldTokens > codec.MaxTokens {
-		return codec.CheckSize(r.Object.Raw, codec.MaxTokens)
-	}
-	if oldTokens+nextTokens > largeReviewTokens {
-		if err := s.largeReviews.Acquire(ctx, 1); err != nil {
-			return err
+// objects decodes the old and the new object. An object that the operation does not have is nil.
+func objects[T any](r *review) (old, next *T, err error) {
+	if r.Operation != admissionv1.Create {
+		if old, err = decode[T](r.OldObject); err != nil {
+			return nil, nil, err
 		}
-		defer s.largeReviews.Release(1)
 	}
-	snapshot, err := s.Store.Snapshot()
-	if err != nil {
-		return err
+	if r.Operation != admissionv1.Delete {
+		next, err = decode[T](r.Object)
 	}
-	r.caller = snapshot.UserAccess(upstream.UserFrom(r.UserInfo))
-	return validate(ctx, r)
+	return old, next, err
 }
 
-// objects decodes the old and the new object. One that the operation does not have is nil.
-func objects[T any](r *review) (old, next *T, err error) {
-	decode := func(raw runtime.RawExtension, needed bool) *T {
-		if !needed {
-			return nil
-		}
-		object := new(T)
-		if decodeErr := utiljson.Unmarshal(raw.Raw, object); decodeErr != nil {
-			err = apierrors.NewBadRequest("cannot read the object under review: " + decodeErr.Error())
-		}
-		return object
+// objectToMutate decodes the new object alone. Its limit is lower than a review's, since a mutation takes more memory.
+func objectToMutate[T any](r *review) (*T, error) {
+	if err := codec.CheckSize(r.Object.Raw, codec.MaxTokens); err != nil {
+		return nil, err
 	}
-	old = decode(r.OldObject, r.Operation != admissionv1.Create)
-	next = decode(r.Object, r.Operation != admissionv1.Delete)
-	return old, next, err
+	return decode[T](r.Object)
+}
+
+func decode[T any](raw runtime.RawExtension) (*T, error) {
+	object := new(T)
+	if err := utiljson.Unmarshal(raw.Raw, object); err != nil {
+		return nil, apierrors.NewBadRequest("cannot read the object under review: " + err.Error())
+	}
+	return object, nil
 }

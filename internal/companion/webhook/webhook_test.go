@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -183,5 +184,20 @@ func TestANodeIsDeletedOnlyIfItsPodsCanBeListed(t *testing.T) {
 		if wantAllowed && err != nil || !wantAllowed && !apierrors.IsForbidden(err) {
 			t.Errorf("with a list that answers %d, the delete gets %v", code, err)
 		}
+	}
+}
+
+func TestNestedManagedFieldsCostLittleMemory(t *testing.T) {
+	const depth = 3000
+	nested := strings.Repeat(`{"f:`+strings.Repeat("a", 200)+`":`, depth) + "{}" + strings.Repeat("}", depth)
+	request := admissionv1.AdmissionRequest{Operation: admissionv1.Create, Namespace: "a-1"}
+	request.Object.Raw = []byte(`{"apiVersion":"v1","kind":"Pod","metadata":{"managedFields":[{"fieldsV1":` + nested + `}]}}`)
+
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	response := answer(cluster{}, "/defaults", request)
+	runtime.ReadMemStats(&after)
+	if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; response != "allow" || allocated > 100 {
+		t.Errorf("the review allocated %d MiB, and its response is %q", allocated, response)
 	}
 }

@@ -18,9 +18,15 @@ import (
 
 // defaults gives an object its tenant's default class, additional metadata and toleration.
 func (s *server) defaults(_ context.Context, r *review) error {
-	_, object, err := objects[unstructured.Unstructured](r)
+	object, err := objectToMutate[unstructured.Unstructured](r)
 	tenant := r.caller.Snapshot.TenantOf(r.Namespace)
-	if err != nil || object == nil || tenant == nil {
+	if err != nil || tenant == nil {
+		return err
+	}
+	// A client can nest anything in managedFields, and a diff takes memory by the square of the nesting.
+	object.SetManagedFields(nil)
+	original, err := object.MarshalJSON()
+	if err != nil {
 		return err
 	}
 	guard.SetDefaults(r.caller.Snapshot, tenant, object)
@@ -28,7 +34,7 @@ func (s *server) defaults(_ context.Context, r *review) error {
 	if err != nil {
 		return err
 	}
-	patch, err := jsonpatch.CreatePatch(r.Object.Raw, mutated)
+	patch, err := jsonpatch.CreatePatch(original, mutated)
 	if len(patch) > 0 {
 		r.patch, err = json.Marshal(patch)
 	}
