@@ -99,16 +99,16 @@ func TestTheCompanionRefusesALargePod(t *testing.T) {
 func TestForgedManagedFieldsAreLimited(t *testing.T) {
 	w := NewWorld(t)
 	// The API server keeps the managedFields that a client sends, also for fields that do not exist.
-	forged := func(apiVersion string, count, depth int) string {
+	forged := func(apiVersion string, count int) string {
 		fields := make([]string, count)
 		for i := range fields {
-			fields[i] = fmt.Sprintf(`"f:%d":%s{}%s`, i, strings.Repeat(`{"f:a":`, depth), strings.Repeat("}", depth))
+			fields[i] = fmt.Sprintf(`"f:%d":{"f:a":{}}`, i)
 		}
 		const entry = `"managedFields":[{"manager":"m","operation":"Update","apiVersion":%q,"fieldsType":"FieldsV1","fieldsV1":{%s}}]`
 		return fmt.Sprintf(entry, apiVersion, strings.Join(fields, ","))
 	}
 	patchNamespace := func(count int) Answer {
-		return w.Ann.Do(http.MethodPatch, Namespaces+"/@a-1"+DryRun, `{"metadata":{"labels":{"a":"b"},`+forged("v1", count, 1)+`}}`, MergePatch)
+		return w.Ann.Do(http.MethodPatch, Namespaces+"/@a-1"+DryRun, `{"metadata":{"labels":{"a":"b"},`+forged("v1", count)+`}}`, MergePatch)
 	}
 	Becomes(t, Patience, "a few fields", func() int { return patchNamespace(2_000).Code }, 200)
 	patchNamespace(4_000).Fails(403, "65536 bytes of managedFields")
@@ -116,8 +116,8 @@ func TestForgedManagedFieldsAreLimited(t *testing.T) {
 	createSetting := func(count int) Answer {
 		const version = "capsule.clastix.io/v1beta1"
 		return w.Ann.Do(http.MethodPost, "/apis/"+version+"/namespaces/@a-1/proxysettings"+DryRun, `{"apiVersion":"`+version+
-			`","kind":"ProxySetting","metadata":{"name":"s",`+forged(version, count, 9)+`},"spec":{"subjects":[{"kind":"User","name":"u"}]}}`)
+			`","kind":"ProxySetting","metadata":{"name":"s",`+forged(version, count)+`},"spec":{"subjects":[{"kind":"User","name":"u"}]}}`)
 	}
-	createSetting(1_000).Succeeds()
-	createSetting(2_000).Fails(413, tooManyTokens)
+	createSetting(2_000).Succeeds()
+	createSetting(4_000).Fails(403, "65536 bytes of managedFields")
 }

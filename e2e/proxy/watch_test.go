@@ -63,7 +63,8 @@ func TestTenantEditsReachAnOpenWatch(t *testing.T) {
 	owned.Expect("ADDED @a")
 	w.Apply(`{kind: Tenant, metadata: {name: "@c"}, spec: {owners: [{kind: User, name: "@ann"}], nodeSelector: {rack: "@c"}}}`)
 	pool.Expect("ADDED @n-c")
-	owned.Expect("ADDED @c")
+	// The companion may still be writing the status of her first Tenant.
+	Becomes(t, Patience, "her second Tenant", func() string { return owned.Next(Patience).String() }, "ADDED @c")
 
 	// Now no one selector says it all, so the proxy itself must see objects come and go.
 	w.Admin.Label(Nodes+"/@n-b", `rack: "@c"`).Succeeds()

@@ -195,9 +195,6 @@ func (g Namespace) ValidateUpdate(who *tenancy.UserAccess, confinement Confineme
 // The chart's policy for owners repeats these limits.
 const maxNamespaceLabels, maxNamespaceAnnotationBytes = 200, 64 << 10
 
-// maxManagedFieldsBytes bounds a field that a client can fill with anything, since the companion reads namespaces whole.
-const maxManagedFieldsBytes = 64 << 10
-
 // validateSize refuses a write that takes a namespace further past a limit.
 func (v *Verdict) validateSize(old, next *corev1.Namespace) {
 	annotationBytes := func(namespace *corev1.Namespace) (size int) {
@@ -213,10 +210,7 @@ func (v *Verdict) validateSize(old, next *corev1.Namespace) {
 		v.refuse("a namespace may have %d labels, and %d bytes of annotations", maxNamespaceLabels,
 			maxNamespaceAnnotationBytes)
 	}
-	managedFieldsBytes := func(namespace *corev1.Namespace) int {
-		return (&metav1.ObjectMeta{ManagedFields: namespace.ManagedFields}).Size()
-	}
-	if managedFieldsBytes(next) > max(maxManagedFieldsBytes, managedFieldsBytes(old)) {
-		v.refuse("a namespace may have %d bytes of managedFields. Set them to [{}] to clear them", maxManagedFieldsBytes)
+	if refusal := ManagedFieldsRefusal(old, next); refusal != "" {
+		v.refuse("%s", refusal)
 	}
 }

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,7 +14,7 @@ import (
 
 	"github.com/tenantgate/tenantgate/internal/apis"
 	"github.com/tenantgate/tenantgate/internal/apis/v1beta1"
-	"github.com/tenantgate/tenantgate/internal/codec"
+	"github.com/tenantgate/tenantgate/internal/guard"
 )
 
 // limits refuses a RoleBinding or ProxySetting that is too large, by itself or together with its tenant's others.
@@ -37,8 +38,8 @@ func (s *server) limits(_ context.Context, r *review) error {
 			return err
 		}
 		refusal = r.caller.Snapshot.SettingRefusal(r.Namespace, old, next)
-		if err := validateSettingTokens(r); refusal == "" && err != nil {
-			return err
+		if refusal == "" {
+			refusal = guard.ManagedFieldsRefusal(cmp.Or(old, &unstructured.Unstructured{}), next)
 		}
 		if refusal == "" && asksForWrites(next) {
 			r.warnings = append(r.warnings,
@@ -62,11 +63,4 @@ func asksForWrites(object *unstructured.Unstructured) bool {
 		}
 	}
 	return false
-}
-
-// validateSettingTokens refuses a ProxySetting that grows past a size by its managedFields, which no other limit
-// counts. Both servers decode ProxySettings whole, several at a time.
-func validateSettingTokens(r *review) error {
-	oldTokens, _ := codec.CountTokens(r.OldObject.Raw)
-	return codec.CheckSize(r.Object.Raw, max(codec.MaxTokensInParallel, oldTokens))
 }
