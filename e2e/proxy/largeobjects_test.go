@@ -120,4 +120,8 @@ func TestForgedManagedFieldsAreLimited(t *testing.T) {
 	}
 	createSetting(2_000).Succeeds()
 	createSetting(4_000).Fails(403, "65536 bytes of managedFields")
+
+	const setting = `{kind: ProxySetting, metadata: {namespace: "@a-1", name: s, finalizers: [%s]}, spec: {subjects: [{kind: User, name: u}]}}`
+	w.Ann.Create(fmt.Sprintf(setting, strings.Repeat("a/b,", 12_000)), DryRun).Succeeds()
+	w.Ann.Create(fmt.Sprintf(setting, strings.Repeat("a/b,", 14_000)), DryRun).Fails(403, "finalizers")
 }

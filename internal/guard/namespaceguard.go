@@ -210,7 +210,7 @@ func (v *Verdict) validateSize(old, next *corev1.Namespace) {
 		v.refuse("a namespace may have %d labels, and %d bytes of annotations", maxNamespaceLabels,
 			maxNamespaceAnnotationBytes)
 	}
-	if refusal := ManagedFieldsRefusal(old, next); refusal != "" {
+	if refusal := MetadataSizeRefusal(old, next); refusal != "" {
 		v.refuse("%s", refusal)
 	}
 }

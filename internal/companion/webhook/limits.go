@@ -39,7 +39,7 @@ func (s *server) limits(_ context.Context, r *review) error {
 		}
 		refusal = r.caller.Snapshot.SettingRefusal(r.Namespace, old, next)
 		if refusal == "" {
-			refusal = guard.ManagedFieldsRefusal(cmp.Or(old, &unstructured.Unstructured{}), next)
+			refusal = guard.MetadataSizeRefusal(cmp.Or(old, &unstructured.Unstructured{}), next)
 		}
 		if refusal == "" && asksForWrites(next) {
 			r.warnings = append(r.warnings,

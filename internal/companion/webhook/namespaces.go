@@ -41,7 +41,7 @@ func (s *server) namespace(ctx context.Context, r *review) error {
 	if err != nil || tenant.Spec.NamespaceOptions.Quota == nil {
 		return err
 	}
-	release, err := s.counting.Acquire(ctx, tenant.Name)
+	release, err := s.listing.Acquire(ctx, tenant.Name)
 	if err != nil {
 		return err
 	}

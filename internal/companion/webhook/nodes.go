@@ -13,7 +13,6 @@ import (
 	"github.com/tenantgate/tenantgate/internal/apis"
 	"github.com/tenantgate/tenantgate/internal/guard"
 	"github.com/tenantgate/tenantgate/internal/upstream"
-	"github.com/tenantgate/tenantgate/tenancy"
 )
 
 // node applies the proxy's node guard in admission, as a backstop for writes that went around the proxy.
@@ -46,12 +45,19 @@ func (s *server) node(ctx context.Context, r *review) error {
 	if refusal != nil || next != nil {
 		return refusal
 	}
-	return s.validateNodePods(ctx, r.caller, old)
+	return s.validateNodePods(ctx, r, old)
 }
 
-func (s *server) validateNodePods(ctx context.Context, caller *tenancy.UserAccess, node metav1.Object) error {
-	err := guard.ValidateNodePods(ctx, caller, node,
+func (s *server) validateNodePods(ctx context.Context, r *review, node metav1.Object) error {
+	err := guard.ValidateNodePods(ctx, r.caller, node,
 		func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			waiting, cancel := context.WithTimeout(ctx, maxWait)
+			defer cancel()
+			release, err := s.listing.Acquire(waiting, queueOf(r))
+			if err != nil {
+				return nil, err
+			}
+			defer release()
 			return s.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
 		})
 	if apierrors.IsServiceUnavailable(err) {

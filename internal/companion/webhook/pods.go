@@ -26,7 +26,7 @@ type workload struct {
 // pool stays, for the chart's policy to refuse.
 func (s *server) pods(ctx context.Context, r *review) error {
 	object, err := objectToMutate[workload](r)
-	if err != nil {
+	if err != nil || object == nil {
 		return err
 	}
 	pool, err := s.poolOf(ctx, r)

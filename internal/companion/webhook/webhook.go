@@ -38,6 +38,10 @@ import (
 // maxReviewBytes holds two objects of the API server's largest size, and the rest of a review.
 const maxReviewBytes = 7 << 20
 
+// maxTokens limits an object that is decoded, as codec.CheckSize counts it. That is about as much as etcd stores, so
+// that a tenant cannot make an object too large for an administrator to change or delete.
+const maxTokens = 1_000_000
+
 // Config is what the handler is made of.
 type Config struct {
 	Store      tenancy.Source
@@ -86,13 +90,13 @@ type hook func(context.Context, *review) error
 type server struct {
 	Config
 	reviews *prometheus.CounterVec
-	// counting lets few reviews list the same tenant's namespaces at a time.
-	counting *keyed.Semaphore
+	// listing lets few of a tenant's reviews list namespaces or pods at a time, since the tenant can make those large.
+	listing *keyed.Semaphore
 }
 
 // NewHandler serves the paths that the chart's webhook configurations name.
 func NewHandler(config Config) http.Handler {
-	s := &server{Config: config, counting: &keyed.Semaphore{Size: 2}}
+	s := &server{Config: config, listing: &keyed.Semaphore{Size: 2}}
 	s.reviews = promauto.With(config.Registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenantgate_admission_reviews_total", Help: "Admission reviews answered.",
 	}, []string{"hook", "decision"})
@@ -113,12 +117,9 @@ func NewHandler(config Config) http.Handler {
 		"volumes":           s.volume,
 		"claims":            s.claim,
 	}
-	turns := newTurns()
+	turns := &keyed.Semaphore{Size: 1}
 	for name, validate := range hooks {
-		// The API server's few quota workers serve all tenants, so a charge to a budget must not wait behind a tenant.
-		if name != "budget" {
-			validate = turns.limit(validate)
-		}
+		validate = withLargeReviewsInTurn(validate, turns)
 		if !config.Standalone && name != "nodes" && name != "limits" {
 			// These are called while a release that goes standalone replaces this pod. Until then, Capsule decides.
 			validate = func(_ context.Context, r *review) error {
@@ -197,15 +198,23 @@ func objects[T any](r *review) (old, next *T, err error) {
 	return old, next, err
 }
 
-// objectToMutate decodes the new object alone. Its limit is lower than a review's, since a mutation takes more memory.
+// objectToMutate decodes the new object alone, under a lower limit, since a mutation takes more memory. Past that limit
+// a create is refused. An update gets nil, and is admitted as it is, so that a stored object can still be changed.
 func objectToMutate[T any](r *review) (*T, error) {
-	if err := codec.CheckSize(r.Object.Raw, codec.MaxTokens); err != nil {
-		return nil, err
+	err := codec.CheckSize(r.Object.Raw, codec.MaxTokens)
+	switch {
+	case err == nil:
+		return decode[T](r.Object)
+	case r.Operation == admissionv1.Update:
+		return nil, nil
 	}
-	return decode[T](r.Object)
+	return nil, err
 }
 
 func decode[T any](raw runtime.RawExtension) (*T, error) {
+	if err := codec.CheckSize(raw.Raw, maxTokens); err != nil {
+		return nil, err
+	}
 	object := new(T)
 	if err := utiljson.Unmarshal(raw.Raw, object); err != nil {
 		return nil, apierrors.NewBadRequest("cannot read the object under review: " + err.Error())

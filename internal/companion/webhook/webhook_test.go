@@ -28,6 +28,7 @@ import (
 	"github.com/tenantgate/tenantgate/internal/authz"
 	"github.com/tenantgate/tenantgate/internal/fake"
 	"github.com/tenantgate/tenantgate/internal/guard"
+	"github.com/tenantgate/tenantgate/internal/keyed"
 	"github.com/tenantgate/tenantgate/internal/upstream"
 	"github.com/tenantgate/tenantgate/tenancy"
 )
@@ -174,7 +175,7 @@ func TestANodeIsDeletedOnlyIfItsPodsCanBeListed(t *testing.T) {
 			_, _ = w.Write([]byte(`{"apiVersion":"v1","kind":"PodList"}`))
 		}))
 		t.Cleanup(apiServer.Close)
-		s := &server{Config: Config{
+		s := &server{listing: &keyed.Semaphore{Size: 1}, Config: Config{
 			Authorizer: authz.NewAuthorizer(&fake.Reviews{}),
 			Client:     kubernetes.NewForConfigOrDie(&rest.Config{Host: apiServer.URL}),
 		}}

@@ -20,7 +20,7 @@ import (
 func (s *server) defaults(_ context.Context, r *review) error {
 	object, err := objectToMutate[unstructured.Unstructured](r)
 	tenant := r.caller.Snapshot.TenantOf(r.Namespace)
-	if err != nil || tenant == nil {
+	if err != nil || object == nil || tenant == nil {
 		return err
 	}
 	// A client can nest anything in managedFields, and a diff takes memory by the square of the nesting.
