@@ -15,10 +15,10 @@ import (
 // take all the memory of a server. Code that decodes what a tenant wrote calls CheckSize first.
 
 const (
-	// MaxTokens is the limit where a tenant's documents are decoded one at a time. It holds a CRD of the largest size
-	// that etcd stores.
+	// MaxTokens is the limit where a tenant's documents are decoded one at a time. It is meant to leave room for
+	// the largest CRDs.
 	MaxTokens = 200_000
-	// MaxTokensInParallel is the limit where several are held at a time. A large node has about a tenth as many.
+	// MaxTokensInParallel is the limit where several are held at a time. It holds a node with 9,000 labels.
 	MaxTokensInParallel = 50_000
 )
 

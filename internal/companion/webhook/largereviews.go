@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// largeTokens is the size of an object, as codec.CountTokens counts it, past which its review is large. A large
-	// node has half as many.
+	// largeTokens is the size of an object, as codec.CountTokens counts it, past which its review is large. That
+	// takes about 2,000 labels.
 	largeTokens = 10_000
 	// maxWait is well below the timeout of the webhooks that fail open, so that waiting does not skip them.
 	maxWait = time.Second
